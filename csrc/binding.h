@@ -1,0 +1,35 @@
+// What every kernel needs to take arrays from Python.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "simd.h"
+
+namespace partwhole {
+
+namespace nb = nanobind;
+
+template <int Axes>
+using Input = nb::ndarray<const float, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+template <int Axes>
+using Output = nb::ndarray<float, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+
+inline void require(bool holds, const std::string& otherwise) {
+  if (!holds) throw std::invalid_argument(otherwise);
+}
+
+template <class Array>
+void require_shape(const char* name, const Array& array, std::initializer_list<Index> shape) {
+  std::size_t axis = 0;
+  for (Index size : shape)
+    require(Index(array.shape(axis++)) == size, std::string(name) + " has the wrong shape");
+}
+
+void bind_routing(nb::module_& module);
+void bind_squash(nb::module_& module);
+
+}  // namespace partwhole

@@ -1,0 +1,9 @@
+#include "binding.h"
+
+// The indirection expands the module's name before NB_MODULE pastes it into symbols.
+#define DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
+
+DEFINE_MODULE(PARTWHOLE_MODULE, module) {
+  partwhole::bind_routing(module);
+  partwhole::bind_squash(module);
+}

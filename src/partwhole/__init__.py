@@ -1,0 +1,43 @@
+"""Networks that see things as parts and poses.
+
+Names load on first use, so importing this package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from partwhole.errors import DataError, Diverged, Interrupted, RunError, SettingError, UserError
+
+if TYPE_CHECKING:
+    from partwhole import geometry, nn, ops
+    from partwhole.api import Run, info, load, resume, train
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Diverged",
+    "Interrupted",
+    "Run",
+    "RunError",
+    "SettingError",
+    "UserError",
+    "geometry",
+    "info",
+    "load",
+    "nn",
+    "ops",
+    "resume",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("geometry", "nn", "ops"):
+        return import_module(f"partwhole.{name}")
+    if name in __all__:
+        return getattr(import_module("partwhole.api"), name)
+    raise AttributeError(f"module 'partwhole' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,49 @@
+"""The errors that the command line prints without a traceback, and help in wording them."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class UserError(ValueError):
+    """A mistake that the user can fix. The message names the file or setting, and the fix."""
+
+
+class SettingError(UserError):
+    """An unknown name, or a value out of range."""
+
+
+class DataError(UserError):
+    """Data that cannot be read, or that does not suit the job."""
+
+
+class RunError(UserError):
+    """A run folder or output file that is missing, damaged or in the way."""
+
+
+class Diverged(ArithmeticError):
+    """The loss stopped being finite. The run keeps its last good weights."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was stopped, and saved so that it can resume."""
+
+
+def nearest(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The valid name that is most like `name`, whatever its letter case."""
+    folded = {choice.casefold(): choice for choice in valid}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> SettingError:
+    """The error for a name that is not among `valid`."""
+    choices = list(valid)
+    guess = nearest(name, choices, cutoff=0.4)
+    hint = f" Did you mean {guess!r}?" if guess else ""
+    return SettingError(f"Unknown {what} {name!r}.{hint}\nChoose from: {', '.join(choices)}.")
+
+
+def listed(lines: Sequence[str], most: int = 10) -> str:
+    """Indented lines for a message, cut short when there are many."""
+    more = [f"and {len(lines) - most:,} more"] if len(lines) > most else []
+    return "\n".join(f"  {line}" for line in [*lines[:most], *more])

@@ -1,0 +1,57 @@
+"""The convolutions that turn pixels into features, written as a short text."""
+
+import re
+
+import torch
+from torch import Tensor, nn
+
+from partwhole.errors import SettingError
+
+BLOCK = re.compile(r"([1-9]\d*)(?:/([1-9]\d*))?x([1-9]\d*)(p?)")
+
+
+class Stem(nn.Sequential):
+    """Blocks of convolution, batch norm and ReLU, such as "3x32p,3x48,3/2x64".
+
+    `3/2x64` is a 3 x 3 kernel with stride 2 and 64 channels. A final `p` adds 2 x 2 max pooling
+    straight after the convolution, so that the rest of the block has a quarter of the work.
+    """
+
+    def __init__(
+        self, channels: int, blocks: str, *, padded: bool = True, batch_norm: bool = True
+    ) -> None:
+        super().__init__()
+        for block in blocks.lower().replace(" ", "").split(","):
+            if not (match := BLOCK.fullmatch(block)):
+                raise SettingError(
+                    f"{block!r} in the stem {blocks!r} is not a block. Write KERNELxCHANNELS or "
+                    "KERNEL/STRIDExCHANNELS, with a final p to pool: '3x32p,3x48,3/2x64'."
+                )
+            kernel, stride, width = int(match[1]), int(match[2] or 1), int(match[3])
+            padding = kernel // 2 if padded else 0
+            self.append(nn.Conv2d(channels, width, kernel, stride, padding, bias=not batch_norm))
+            if match[4]:
+                self.append(nn.MaxPool2d(2, ceil_mode=True))
+            if batch_norm:
+                self.append(nn.BatchNorm2d(width))
+            self.append(nn.ReLU(inplace=True))
+            channels = width
+        self.channels = channels
+
+    def output_size(self, height: int, width: int) -> tuple[int, int]:
+        """The size of the feature map, with zero for a side that is too short."""
+        sides = [height, width]
+        for layer in self:
+            if isinstance(layer, nn.MaxPool2d):
+                sides = [(n + 1) // 2 for n in sides]
+            elif isinstance(layer, nn.Conv2d):
+                least = layer.kernel_size[0] - 2 * int(layer.padding[0])
+                sides = [(n - least) // layer.stride[0] + 1 if n >= least else 0 for n in sides]
+        return sides[0], sides[1]
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Convolutions are fastest channels last. A copy sets those strides for one channel too.
+        images = torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
+        for layer in self:
+            images = layer(images)
+        return images

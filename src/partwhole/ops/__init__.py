@@ -1,0 +1,7 @@
+"""The hot operations. Each has a readable reference and a fused kernel that answers to it."""
+
+from partwhole.ops.backends import Backend, kernel_level
+from partwhole.ops.routing import dynamic_routing, routing_couplings
+from partwhole.ops.squash import squash
+
+__all__ = ["Backend", "dynamic_routing", "kernel_level", "routing_couplings", "squash"]

@@ -1,0 +1,174 @@
+"""A run's settings, and laying the user's values over a preset."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, is_dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from partwhole.errors import SettingError, unknown
+
+BUDGETS = ("epochs", "steps", "minutes")
+
+Augment = Literal["none", "nudge", "shift", "warp", "photo"]
+Config = TypeVar("Config")
+
+
+def require_positive(config: object, *names: str, or_zero: bool = False) -> None:
+    """Refuse fields that are not finite and above zero. None passes; tuples are checked within."""
+    for name in names:
+        value = getattr(config, name)
+        for number in value if isinstance(value, tuple) else [value]:
+            if number is not None and not (0 < number < math.inf or (or_zero and number == 0)):
+                least = "zero or more" if or_zero else "above zero"
+                raise SettingError(f"{name.replace('_', '-')} must be {least}, but is {value}.")
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """How the data is read."""
+
+    size: tuple[int, ...] | None = None
+    """Resize images to one side, or to a height and a width. By default they keep their size,
+    or their proportions when they are large."""
+    augment: Augment | None = None
+    """How training images are varied. By default this follows their content."""
+    class_depth: int | None = None
+    """How many levels of folders name a class. Deeper folders are groups that splits keep whole."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "size", "class_depth")
+        if self.size is not None and not (len(self.size) in (1, 2) and max(self.size) <= 4096):
+            raise SettingError(
+                f"size is a side, or a height and a width, of at most 4096, but is {self.size}."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """How long to train. Give at most one."""
+
+    epochs: float | None = None
+    """Train for this many passes over the data."""
+    steps: int | None = None
+    """Train for this many batches."""
+    minutes: float | None = None
+    """Train for this long, validation included."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, *BUDGETS)
+        if len(self.budget) > 1:
+            raise SettingError(f"Give one budget, not {' and '.join(self.budget)}.")
+
+    @property
+    def budget(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in BUDGETS if getattr(self, name) is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Budget):
+    """The settings that every model has."""
+
+    data: DataSettings = field(default_factory=DataSettings)
+    batch_size: int = 64
+    """Items in each step."""
+    lr: float = 3e-3
+    """The peak learning rate."""
+    seed: int = 0
+    """Decides the split, the initial weights and all other randomness."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes a CUDA GPU if there is one."""
+    precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+    """The floating-point type to train in."""
+    backend: Literal["auto", "reference", "fused"] = "auto"
+    """Compiled kernels (fused), plain PyTorch (reference), or the best available."""
+    log_every: int = 50
+    """Steps between the lines of metrics.jsonl."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "batch_size", "lr", "log_every")
+        require_positive(self, "seed", or_zero=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Training, Generic[Config]):
+    """Everything that decides a run. A preset is one of these."""
+
+    model: Config
+
+
+def updated(config: Config, values: Mapping[str, Any], prefix: str = "") -> Config:
+    """A copy of a dataclass with `values` checked and applied, through nested ones too.
+
+    Keys may use hyphens or underscores, in any letter case. A budget replaces the earlier one.
+    """
+    types = get_type_hints(type(config))
+    names = list(vars(config))
+    changes: dict[str, Any] = {}
+    for key, value in values.items():
+        name = key.lower().replace("-", "_")
+        if name not in names:
+            raise unknown("setting", prefix + key, [prefix + n for n in setting_names(config)])
+        if name in changes:
+            raise SettingError(f"{prefix}{name} is given twice. Remove one.")
+        if not is_dataclass(current := getattr(config, name)):
+            changes[name] = _converted(value, types[name], prefix + name)
+        elif isinstance(value, Mapping):
+            changes[name] = updated(current, value, f"{prefix}{name}.")
+        else:
+            raise SettingError(f"{prefix}{name} must be a table of settings, but is {value!r}.")
+    if isinstance(config, Budget) and any(changes.get(name) is not None for name in BUDGETS):
+        changes = dict.fromkeys(BUDGETS) | changes
+    return type(config)(**vars(config) | changes)
+
+
+def setting_names(config: Any) -> dict[str, Any]:
+    """The dotted name of every setting in a dataclass, with its value."""
+    flat: dict[str, Any] = {}
+    for name, value in vars(config).items():
+        if is_dataclass(value):
+            flat |= {f"{name}.{inner}": leaf for inner, leaf in setting_names(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def _converted(value: Any, kind: Any, name: str) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        (kind,) = set(arguments) - {NoneType}
+        return None if value is None else _converted(value, kind, name)
+    if origin is Literal:
+        if str(value).lower() not in arguments:
+            raise unknown(name, str(value), arguments)
+        return str(value).lower()
+    if origin is tuple:
+        several = value if isinstance(value, list | tuple) else [value]
+        return tuple(_converted(one, arguments[0], name) for one in several)
+    if kind is str and isinstance(value, str | Path):
+        return str(value)
+    if kind is bool and isinstance(value, bool):
+        return value
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if kind is float and is_number:
+        return float(value)
+    if kind is int and is_number and (isinstance(value, Integral) or float(value).is_integer()):
+        return int(value)
+    expected = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+    raise SettingError(f"{name} must be {expected[kind]}, but is {value!r}.")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The settings in a TOML file."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingError(f"Cannot read the config {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise SettingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise SettingError(f"{path} is not valid TOML: {error}.") from error
