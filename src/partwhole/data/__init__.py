@@ -1,0 +1,24 @@
+"""Files in, tensors out.
+
+`open_data` lists what the user gave as a `Collection`. A `Preprocessing`, one for each kind of
+input, surveys it so that it can be split, then loads it into a `Source` of batches.
+"""
+
+from partwhole.data.collection import Collection
+from partwhole.data.images import ImageFormat
+from partwhole.data.opening import Data, open_data, open_inputs
+from partwhole.data.source import Batch, Preprocessing, Source
+from partwhole.data.splits import Split, split_data
+
+__all__ = [
+    "Batch",
+    "Collection",
+    "Data",
+    "ImageFormat",
+    "Preprocessing",
+    "Source",
+    "Split",
+    "open_data",
+    "open_inputs",
+    "split_data",
+]

@@ -1,0 +1,113 @@
+"""Items from arrays, .npz files and torch Datasets."""
+
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from partwhole.data.collection import PART_NAMES, Array, Item, Part
+from partwhole.data.decoding import pixels_of
+from partwhole.errors import DataError
+
+
+def as_content(value: Any) -> Path | Array:
+    """A path, or an array of numbers."""
+    if isinstance(value, str | Path):
+        return Path(value)
+    if isinstance(value, Image.Image):
+        return pixels_of(value)
+    if isinstance(value, Tensor):
+        value = (value.float() if value.is_floating_point() else value).numpy(force=True)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise DataError(f"An item is not a regular array of numbers: {error}") from error
+    if array.dtype.kind not in "buif":
+        raise DataError(f"Expected a path or an array of numbers, but got {type(value).__name__}.")
+    return array
+
+
+def label_names(labels: Any, name: str, classes: Sequence[str] | None = None) -> list[str]:
+    """Labels as text, from numbers, names or one-hot rows. `classes` names the numbers."""
+    y = np.asarray(labels.numpy(force=True) if isinstance(labels, Tensor) else labels)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all():
+        y = y.argmax(1)
+    if y.ndim != 1:
+        raise DataError(f"{name} must hold one label for each item, but has shape {y.shape}.")
+    if y.dtype.kind == "f":
+        if (odd := ~np.isfinite(y) | (y != y.round())).any():
+            row = odd.argmax()
+            raise DataError(f"{name} must hold whole numbers or names, but row {row} is {y[row]}.")
+        y = y.astype(np.int64)
+    if classes and y.dtype.kind in "iu":
+        if (odd := (y < 0) | (y >= len(classes))).any():
+            raise DataError(f"{name} has the label {y[odd][0]}, but only {len(classes)} classes.")
+        return [str(classes[index]) for index in y.tolist()]
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in y.tolist()]
+
+
+def read_arrays(
+    arrays: Mapping[str, Any], name: str, classes: Sequence[str] | None = None
+) -> list[Item]:
+    """Items from `x` and `y`, or from `x_train`, `y_train`, `x_val`, ... Rows count through all."""
+    keys = {key.lower(): key for key in arrays}
+    endings: dict[str, Part] = {"": "train", **{f"_{n}": part for n, part in PART_NAMES.items()}}
+    present = [ending for ending in endings if f"x{ending}" in keys]
+    if not present or len({endings[ending] for ending in present}) < len(present):
+        raise DataError(
+            f"{name} holds the arrays {', '.join(arrays) or '(none)'}.\n"
+            "Expected either x and y, or x_train, y_train, x_test and y_test."
+        )
+    items: list[Item] = []
+    for ending in present:
+        x = arrays[keys[f"x{ending}"]]
+        if getattr(x, "ndim", 1) == 0:
+            raise DataError(f"x{ending} in {name} is one value. Expected a row for each item.")
+        rows = [as_content(row) for row in x]
+        labels: Sequence[str | None] = [None] * len(rows)
+        if f"y{ending}" in keys:
+            labels = label_names(arrays[keys[f"y{ending}"]], f"y{ending} in {name}", classes)
+        if len(labels) != len(rows):
+            raise DataError(
+                f"{name} has {len(rows):,} items in x{ending}, "
+                f"but {len(labels):,} labels in y{ending}."
+            )
+        for row, label in zip(rows, labels, strict=True):
+            shown = str(row) if isinstance(row, Path) else len(items)
+            items.append(Item(shown, row, label, endings[ending]))
+    return items
+
+
+def read_npz(path: Path, classes: Sequence[str] | None = None) -> list[Item]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = {key: archive[key] if key[:1] in "xyXY" else None for key in archive}
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise DataError(
+            f"Cannot read {path}: {error}.\n"
+            "Save it with numpy.savez, from arrays of numbers or strings rather than of objects."
+        ) from error
+    for key, array in arrays.items():
+        if key[:1] in "xX" and getattr(array, "dtype", np.dtype(float)).kind not in "buif":
+            raise DataError(f"{key} in {path} must hold numbers.")
+    return read_arrays(arrays, str(path), classes)
+
+
+def read_dataset(dataset: Any, name: str) -> list[Item]:
+    """Items from a torch Dataset of inputs, or of (input, label). Each is fetched once."""
+    indexed = hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
+    fetched: Iterable[Any] = (dataset[i] for i in range(len(dataset))) if indexed else dataset
+    rows = [row if isinstance(row, tuple | list) else (row,) for row in fetched]
+    arrays = {"x": [row[0] for row in rows]}
+    if rows and all(len(row) > 1 for row in rows):
+        arrays["y"] = [row[1].tolist() if isinstance(row[1], Tensor) else row[1] for row in rows]
+    # A Subset keeps its class names on the Dataset that it wraps.
+    classes = getattr(getattr(dataset, "dataset", dataset), "classes", None)
+    return read_arrays(arrays, name, None if classes is None else list(classes))

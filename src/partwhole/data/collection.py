@@ -1,0 +1,112 @@
+"""What the user gave, listed but not yet decoded."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwhole.errors import DataError, listed, nearest
+
+Array = NDArray[Any]
+Part = Literal["train", "validation", "test"]
+
+PART_NAMES: dict[str, Part] = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+class Item(NamedTuple):
+    id: str | int
+    """The path as given, or the row number."""
+    content: Path | Array
+    label: str | None = None
+    part: Part = "train"
+    """Where the user put it. Unsplit data is all "train" until it is split."""
+    group: str | None = None
+    """Items of one group stay on one side of a split."""
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts 2 before 10."""
+    pieces = re.split(r"(\d+)", name)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    """What messages call it."""
+    items: Sequence[Item]
+    location: str | None = None
+    """The path or name that opens it again. Data in memory has none."""
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def subset(self, indices: Iterable[int]) -> "Collection":
+        return Collection(self.name, [self.items[index] for index in indices])
+
+    def indices(self, part: Part) -> list[int]:
+        return [index for index, item in enumerate(self.items) if item.part == part]
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({i.label for i in self.items if i.label is not None}, key=natural_order)
+
+    @cached_property
+    def digests(self) -> list[bytes]:
+        """A hash of each item's bytes."""
+        return [_digest(item.content) for item in self.items]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of every item, label and part, in order. Moving the data does not change it."""
+        described = [(d, i.label, i.part) for d, i in zip(self.digests, self.items, strict=True)]
+        return hashlib.sha256(ascii(described).encode()).hexdigest()
+
+    def class_indices(self, classes: Sequence[str]) -> list[int]:
+        """Each item's place among a model's classes, matched by name."""
+        bare = [str(item.id) for item in self.items if item.label is None]
+        if len(bare) == len(self):
+            raise DataError(
+                f"{self.name} has no labels, and this needs them.\n"
+                "Use a folder for each class (DATA/CLASS/image.png), or give labels y beside x."
+            )
+        if bare:
+            raise DataError(
+                f"{self.name} has items with no class:\n{listed(bare)}\n"
+                "Move each into its class's folder, or out of the data."
+            )
+        if strangers := [name for name in self.classes if name not in classes]:
+            guesses = {name: nearest(name, classes) for name in strangers}
+            lines = [
+                f"{n!r}" + (f" (did you mean {g!r}?)" if g else "") for n, g in guesses.items()
+            ]
+            raise DataError(
+                f"{self.name} has classes that are not in the model's training data:\n"
+                f"{listed(lines)}\nRename or remove them, or train a model that includes them."
+            )
+        places: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
+        return [places[item.label] for item in self.items]
+
+
+def _digest(content: Path | Array) -> bytes:
+    if not isinstance(content, Path):
+        return hashlib.sha256(np.ascontiguousarray(content).tobytes()).digest()
+    try:
+        with content.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise DataError(f"Cannot read {content}: {error.strerror}.") from error

@@ -1,0 +1,90 @@
+"""Listing a folder: parts, then classes, then groups, then files."""
+
+import logging
+import os
+import unicodedata
+from collections.abc import Iterator, Set
+from pathlib import Path
+
+from partwhole.data.collection import PART_NAMES, Item, natural_order
+from partwhole.errors import DataError, listed
+
+log = logging.getLogger("partwhole")
+
+CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r"}
+
+
+def list_files(root: Path, suffixes: Set[str]) -> list[Path]:
+    """The files below `root` that can be read, in a stable order. Others are reported."""
+    files = list(_walk(root, ()))
+    found = [path for path in files if path.suffix.lower() in suffixes]
+    if not found:
+        raise DataError(
+            f"{root} holds no files that this model reads ({', '.join(sorted(suffixes))}).\n"
+            f"Expected {root / 'CLASS' / 'FILE'} or {root / 'train' / 'CLASS' / 'FILE'}."
+        )
+    if others := [str(path) for path in files if path.suffix.lower() not in suffixes]:
+        log.warning("Left out, as not of a type that this model reads:\n%s", listed(others, 3))
+    return found
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:
+        raise DataError(f"{folder} links to a folder that contains it. Remove the link.")
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: natural_order(entry.name))
+    except OSError as error:
+        raise DataError(f"Cannot list {folder}: {error.strerror}.") from error
+    entries = [e for e in entries if not e.name.startswith(".") and e.name.lower() not in CLUTTER]
+    if above and not entries:
+        log.warning("%s is empty.", folder)
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(Path(entry.path), (*above, real))
+        else:
+            yield Path(entry.path)
+
+
+def read_folder(root: Path, suffixes: Set[str], class_depth: int | None) -> list[Item]:
+    """Items from ROOT/[PART/]CLASS/[GROUP/]FILE. Files outside any class have no label."""
+    files = list_files(root, suffixes)
+    # macOS stores accents decomposed, and a class must have one name everywhere.
+    routes = [
+        [unicodedata.normalize("NFC", name) for name in path.relative_to(root).parts[:-1]]
+        for path in files
+    ]
+    is_split = _is_split(root, {route[0] if route else "" for route in routes})
+    parts = [PART_NAMES[route.pop(0).lower()] if is_split else "train" for route in routes]
+    depth = class_depth or _only_depth(root, files, routes)
+    items = []
+    for path, route, part in zip(files, routes, parts, strict=True):
+        if 0 < len(route) < depth:
+            raise DataError(f"{path} is not {depth} folders deep. Lower --data.class-depth.")
+        group = "/".join(route[: depth + 1]) if len(route) > depth else None
+        items.append(Item(str(path), path, "/".join(route[:depth]) or None, part, group))
+    return items
+
+
+def _is_split(root: Path, tops: set[str]) -> bool:
+    """Whether the top folders are parts. Among other classes, "train" alone is a vehicle."""
+    parts = {PART_NAMES[name.lower()] for name in tops if name.lower() in PART_NAMES}
+    others = sorted(name or "loose files" for name in tops if name.lower() not in PART_NAMES)
+    if others and len(parts) > 1:
+        raise DataError(
+            f"{root} has train, val or test folders, but also:\n{listed(others)}\n"
+            "Move those into one of the parts, or out of the data."
+        )
+    return not others
+
+
+def _only_depth(root: Path, files: list[Path], routes: list[list[str]]) -> int:
+    deepest = max(range(len(files)), key=lambda index: len(routes[index]))
+    route = routes[deepest]
+    if len(route) <= 1:
+        return 1
+    raise DataError(
+        f"{files[deepest]} is deeper than the expected {root / 'CLASS' / 'FILE'}.\n"
+        f"  If its class is {route[0]!r}, pass --data.class-depth 1.\n"
+        f"  If its class is {'/'.join(route)!r}, pass --data.class-depth {len(route)}.\n"
+        f"  If {route[0]!r} holds the whole data set, give that folder instead."
+    )

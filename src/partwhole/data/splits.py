@@ -1,0 +1,108 @@
+"""Dividing data into train, validation and test, without leaks."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from partwhole.data.collection import Array, Collection, Part
+from partwhole.errors import DataError, listed
+
+log = logging.getLogger("partwhole")
+
+MOST: dict[Part, int] = {"test": 10_000, "validation": 3_000}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Indices into a collection. What is not held out is for training."""
+
+    count: int
+    validation: list[int]
+    test: list[int]
+
+    @property
+    def train(self) -> list[int]:
+        return sorted(set(range(self.count)).difference(self.validation, self.test))
+
+
+def split_data(collection: Collection, copies: Array, seed: int, *, stratify: bool) -> Split:
+    """Keep the parts that the user gave, and take those that are missing out of training.
+
+    With neither, 15% each are held out. With only a test part, 10% become validation. With only
+    a validation part, there is no test. Without `stratify`, labels have no effect at all.
+    """
+    pool = collection.indices("train")
+    held = {part: collection.indices(part) for part in MOST}
+    if not pool:
+        raise DataError(f"{collection.name} has no training part. It can only be evaluated on.")
+    _report_shared(collection, pool, held["validation"] + held["test"])
+    if not held["validation"]:
+        shares: dict[Part, float] = (
+            {"validation": 0.1} if held["test"] else dict.fromkeys(MOST, 0.15)
+        )
+        shares = {part: min(share, MOST[part] / len(pool)) for part, share in shares.items()}
+        strata = defaultdict(list)
+        for bundle in _bundles(collection, pool, copies, seed):
+            strata[collection.items[bundle[0]].label if stratify else None].append(bundle)
+        held |= _deal(list(strata.values()), shares)
+        if not all(held[part] for part in shares):
+            raise DataError(
+                f"{collection.name} has too few distinct items to hold any out: "
+                f"{sum(map(len, strata.values()))}, counting copies and groups once.\n"
+                "Add more, or supply train and val parts yourself."
+            )
+    return Split(len(collection), sorted(held["validation"]), sorted(held["test"]))
+
+
+def in_content_order(collection: Collection, indices: list[int]) -> list[int]:
+    """An order that does not depend on names, and so not on the folders that are labels."""
+    return sorted(indices, key=collection.digests.__getitem__)
+
+
+def _bundles(collection: Collection, pool: list[int], copies: Array, seed: int) -> list[list[int]]:
+    """The items that must stay together, in random order."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    pool = in_content_order(collection, pool)
+    sets = DisjointSet(pool)
+    first: dict[Any, int] = {}
+    for index in pool:
+        sets.merge(index, first.setdefault(collection.digests[index], index))
+        if (group := collection.items[index].group) is not None:
+            sets.merge(index, first.setdefault(group, index))
+    for a, b in copies.tolist():
+        if a in sets and b in sets:
+            sets.merge(a, b)
+    members = defaultdict(list)
+    for index in pool:
+        members[sets[index]].append(index)
+    bundles = list(members.values())
+    return [bundles[at] for at in np.random.default_rng(seed).permutation(len(bundles))]
+
+
+def _deal(strata: list[list[list[int]]], shares: dict[Part, float]) -> dict[Part, list[int]]:
+    """Give each part its share of each stratum. A stratum's largest bundle always trains."""
+    held: dict[Part, list[int]] = {part: [] for part in shares}
+    owed = dict.fromkeys(shares, 0.0)
+    for bundles in strata:
+        for part, share in shares.items():
+            owed[part] += share * sum(map(len, bundles))
+        kept = max(bundles, key=len)
+        for bundle in bundles:
+            part = max(owed, key=lambda part: (not held[part], owed[part]))
+            if bundle is not kept and (not held[part] or owed[part] >= len(bundle) / 2):
+                held[part] += bundle
+                owed[part] -= len(bundle)
+    return held
+
+
+def _report_shared(collection: Collection, train: list[int], held: list[int]) -> None:
+    trained = {collection.digests[index] for index in train}
+    if shared := [str(collection.items[i].id) for i in held if collection.digests[i] in trained]:
+        log.warning(
+            "%d held-out items of %s are also in its training part, which flatters the scores:\n%s",
+            *(len(shared), collection.name, listed(shared, 3)),
+        )
