@@ -1,0 +1,3 @@
+from partwhole.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,69 @@
+"""The `partwhole` command: words and flags in, one API call, text out."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import partwhole
+from partwhole.errors import Diverged, UserError, unknown
+
+COMMANDS = {
+    "train": "Train a model on your data, or on a named set.",
+    "resume": "Continue a run that was stopped, or train it for longer.",
+    "evaluate": "Score a run on held-out data.",
+    "predict": "Label files with a run.",
+    "embed": "Save a run's features for each item.",
+    "report": "Write a run's page again.",
+    "info": "Show versions, devices and which kernels are active.",
+}
+
+HELP = """\
+usage: partwhole COMMAND ...
+
+Networks that see things as parts and poses.
+
+{commands}
+
+Start with:  partwhole train capsnet mnist-mini
+More help:   partwhole COMMAND --help
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0 if done, 2 for a user's mistake, 130 if stopped, else 1."""
+    log = logging.getLogger("partwhole")
+    log.addHandler(handler := logging.StreamHandler(sys.stderr))
+    log.setLevel(logging.INFO)
+    try:
+        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except UserError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as stop:
+        print(str(stop) or "Stopped.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (Diverged, OSError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def _dispatch(words: list[str]) -> None:
+    command = words[0] if words else "--help"
+    if command in ("-h", "--help", "help"):
+        lines = (f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+        print(HELP.format(commands="\n".join(lines)), end="")
+    elif command == "--version":
+        print(partwhole.__version__)
+    elif command in COMMANDS:
+        from partwhole.cli import commands
+
+        getattr(commands, command)(words[1:])
+    else:
+        raise unknown("command", command, COMMANDS)

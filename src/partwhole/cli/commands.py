@@ -1,0 +1,97 @@
+"""The commands. Each takes the words that follow its name."""
+
+import json
+from dataclasses import asdict, make_dataclass
+
+from tyro import MISSING
+
+import partwhole as pw
+from partwhole.cli import flags, output
+from partwhole.errors import SettingError
+from partwhole.models import find_system, model_names
+from partwhole.settings import BUDGETS, read_config, updated
+
+
+def train(words: list[str]) -> None:
+    if not words or words[0].startswith("-"):
+        models = "\n".join(f"  {name:10}{find_system(name).summary}" for name in model_names())
+        usage = (
+            f"usage: partwhole train MODEL DATA [flags]\n\n{models}\n\n"
+            "For a model's flags:  partwhole train MODEL --help"
+        )
+        if not {"-h", "--help"} & set(words):
+            raise SettingError(usage)
+        return print(usage)
+    preamble = flags.train_preamble(words)
+    base = find_system(words[0]).preset(preamble.preset)
+    if preamble.config:
+        base = updated(base, read_config(preamble.config))
+    # The model decides the flags, and the preset their defaults. Budget flags start unset.
+    kind = make_dataclass(
+        "Train", [("model", type(base.model))], bases=(flags.Train,), frozen=True, kw_only=True
+    )
+    defaults = kind(MISSING, MISSING, **vars(base) | dict.fromkeys(BUDGETS))
+    given = flags.parse("train", kind, words, defaults)
+    settings = {name: value for name, value in asdict(given).items() if name in vars(base)}
+    run = pw.train(
+        given.name,
+        given.source,
+        out=given.out,
+        preset=given.preset,
+        config=settings | (given.budget or base.budget),
+        report=not given.no_report,
+    )
+    output.print_outcome(run, with_report=not given.no_report)
+
+
+def resume(words: list[str]) -> None:
+    given = flags.parse("resume", flags.Resume, words)
+    run = pw.resume(
+        given.run,
+        epochs=given.epochs,
+        steps=given.steps,
+        minutes=given.minutes,
+        data=given.data,
+        report=not given.no_report,
+    )
+    output.print_outcome(run, with_report=not given.no_report)
+
+
+def evaluate(words: list[str]) -> None:
+    given = flags.parse("evaluate", flags.Evaluate, words)
+    run = pw.load(given.run, device=given.device)
+    evaluation = run.evaluate(given.data)
+    print(json.dumps(evaluation) if given.json else output.describe(run, evaluation))
+
+
+def predict(words: list[str]) -> None:
+    given = flags.parse("predict", flags.Predict, words)
+    if given.out:
+        output.require_new(given.out, ".csv")
+    run = pw.load(given.run, device=given.device)
+    predictions = run.predict(list(given.inputs))
+    if given.out:
+        output.write_csv(given.out, predictions)
+    if given.json:
+        print(json.dumps(predictions))
+    elif not given.out:
+        output.print_predictions(predictions, run.model.score_meaning)
+
+
+def embed(words: list[str]) -> None:
+    given = flags.parse("embed", flags.Embed, words)
+    output.require_new(given.out, ".npz")
+    run = pw.load(given.run, device=given.device)
+    source = run.read(given.data)
+    output.write_embeddings(given.out, source.ids, run.embed(source))
+
+
+def report(words: list[str]) -> None:
+    given = flags.parse("report", flags.Report, words)
+    print(f"Report: {pw.load(given.run).report(samples=not given.no_samples)}")
+
+
+def info(words: list[str]) -> None:
+    given = flags.parse("info", flags.Info, words)
+    facts = pw.info()
+    print(json.dumps(facts) if given.json else output.describe_installation(facts))

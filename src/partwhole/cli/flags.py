@@ -1,0 +1,141 @@
+"""Each command's arguments, and parsing them."""
+
+import argparse
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import tyro
+from tyro.conf import FlagCreatePairsOff, Positional, arg
+
+from partwhole.cli import COMMANDS
+from partwhole.errors import SettingError, nearest
+from partwhole.settings import Budget, Training
+
+Arguments = TypeVar("Arguments")
+
+RunPath = Annotated[Positional[Path], arg(metavar="RUN", help="The run's folder.")]
+Json = Annotated[FlagCreatePairsOff[bool], arg(help="Print only JSON.")]
+NoReport = Annotated[FlagCreatePairsOff[bool], arg(help="Do not write report.html.")]
+Device = Annotated[str, arg(help="cpu, cuda, cuda:N or mps.")]
+
+
+@dataclass(frozen=True)
+class Train(Training):
+    name: Annotated[Positional[str], arg(metavar="MODEL")]
+    """The model to train."""
+    source: Annotated[Positional[str], arg(metavar="DATA")]
+    """A folder, an .npz file, or a name such as mnist-mini."""
+    out: Path | None = None
+    """The run's folder. By default, a new one in runs/."""
+    preset: str = "default"
+    """The settings to start from: default, or a published recipe such as paper."""
+    config: Path | None = None
+    """A TOML file of settings, laid over the preset. Flags are laid over it."""
+    no_report: NoReport = False
+
+
+@dataclass(frozen=True)
+class Resume(Budget):
+    run: RunPath
+    data: str | None = None
+    """Where the run's data is, if it has moved."""
+    no_report: NoReport = False
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    run: RunPath
+    data: Annotated[Positional[str | None], arg(metavar="DATA")] = None
+    """The data to score on. By default, the held-out part of the run's own."""
+    json: Json = False
+    device: Device = "cpu"
+
+
+@dataclass(frozen=True)
+class Predict:
+    run: RunPath
+    inputs: Annotated[Positional[tuple[str, ...]], arg(metavar="INPUT [INPUT ...]")]
+    """Files, folders or .npz files."""
+    json: Json = False
+    out: Path | None = None
+    """Write the predictions to this new .csv file."""
+    device: Device = "cpu"
+
+
+@dataclass(frozen=True)
+class Embed:
+    run: RunPath
+    data: Annotated[Positional[str], arg(metavar="DATA")]
+    """A folder, an .npz file or a name."""
+    out: Path
+    """A new .npz file, for the arrays ids and embeddings."""
+    device: Device = "cpu"
+
+
+@dataclass(frozen=True)
+class Report:
+    run: RunPath
+    no_samples: FlagCreatePairsOff[bool] = False
+    """Leave out every picture of the data, for sharing."""
+
+
+@dataclass(frozen=True)
+class Info:
+    json: Json = False
+
+
+def train_preamble(words: list[str]) -> argparse.Namespace:
+    """The preset and config, which have to be known before the other flags have defaults."""
+    parser = argparse.ArgumentParser("partwhole train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--preset", default="default")
+    parser.add_argument("--config", type=Path)
+    return parser.parse_known_args(words)[0]
+
+
+def parse(
+    command: str, kind: type[Arguments], words: list[str], default: Arguments | None = None
+) -> Arguments:
+    parsed: Arguments = tyro.cli(
+        kind,
+        args=_checked(command, _flags(kind), words),
+        default=default or tyro.MISSING_NONPROP,
+        prog=f"partwhole {command}",
+        description=COMMANDS[command],
+    )
+    return parsed
+
+
+def _flags(kind: Any, prefix: str = "--") -> dict[str, Any]:
+    """Each flag of a dataclass, with its type."""
+    flags: dict[str, Any] = {}
+    for name, hint in get_type_hints(kind).items():
+        if is_dataclass(hint):
+            flags |= _flags(hint, f"{prefix}{name}.")
+        elif name not in ("run", "inputs", "name", "source"):
+            flags[prefix + name.replace("_", "-")] = hint
+    return flags
+
+
+def _checked(command: str, flags: dict[str, Any], words: list[str]) -> list[str]:
+    """Refuse unknown flags by name, and let a model's switch take true or false after it."""
+    switches = {f: f.replace(".", ".no-") for f in flags if flags[f] is bool and "." in f}
+    checked: list[str] = []
+    for at, word in enumerate(words):
+        if word == "--":
+            return checked + words[at:]
+        pieces = word.split("=", 1) if word.startswith("--") else [word]
+        if word.startswith("--"):
+            pieces[0] = flag = pieces[0].replace("_", "-")
+            if flag not in (*flags, *switches.values(), "--help"):
+                guess = nearest(flag, flags, cutoff=0.5)
+                raise SettingError(
+                    f"Unknown flag {flag}." + (f" Did you mean {guess}?" if guess else "") + "\n"
+                    f"For the list, add --help to: partwhole {command}"
+                )
+        for piece in pieces:
+            if checked and checked[-1] in switches and piece.lower() in ("true", "false"):
+                checked[-1] = checked[-1] if piece.lower() == "true" else switches[checked[-1]]
+            else:
+                checked.append(piece)
+    return checked

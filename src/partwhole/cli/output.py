@@ -1,0 +1,100 @@
+"""What the commands print and write."""
+
+import csv
+import io
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from partwhole.errors import RunError
+from partwhole.files import write_file
+from partwhole.wording import shown_metric
+
+if TYPE_CHECKING:
+    from partwhole.data.collection import Array
+    from partwhole.run import Prediction, Run
+
+log = logging.getLogger("partwhole")
+
+
+def _aligned(rows: Sequence[tuple[str, str]], indent: str = "") -> str:
+    width = max((len(name) for name, _ in rows), default=0)
+    return "\n".join(f"{indent}{name:{width}}  {value}" for name, value in rows)
+
+
+def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
+    rows = [shown_metric(*pair) for pair in evaluation.items() if pair[0] not in ("split", "count")]
+    items = f"{evaluation['count']:,} {run.record.preprocessing.noun}"
+    where = (
+        f"all {items}"
+        if evaluation["split"] == "all"
+        else f"the {evaluation['split']} split, {items}"
+    )
+    return f"On {where}:\n{_aligned(rows, '  ')}"
+
+
+def print_outcome(run: "Run", *, with_report: bool) -> None:
+    print(describe(run, run.evaluate()))
+    print(f"Run:    {run.path}")
+    if with_report:
+        print(f"Report: {run.path / 'report.html'}")
+
+
+def print_predictions(predictions: Sequence["Prediction"], meaning: str) -> None:
+    rows = [(str(p["id"]), f"{p['label']}  {p['scores'][p['label']]:.3f}") for p in predictions]
+    print(_aligned(rows), flush=True)
+    log.info(meaning)
+
+
+def describe_installation(facts: Mapping[str, Any]) -> str:
+    kernels = (
+        f"fused, for {facts['kernels']}"
+        if facts["kernels"]
+        else ("none, so everything runs on the slower reference; install again with a C++ compiler")
+    )
+    return _aligned(
+        [
+            *facts["versions"].items(),
+            ("devices", ", ".join(facts["devices"])),
+            ("threads", str(facts["threads"])),
+            ("kernels", kernels),
+            ("models", ", ".join(facts["models"])),
+            ("data", facts["data"]),
+        ]
+    )
+
+
+def require_new(path: Path, suffix: str) -> None:
+    if path.suffix.lower() != suffix:
+        raise RunError(f"--out must be a {suffix} file, but is {path}.")
+    if path.exists():
+        raise RunError(f"{path} already exists. Choose another --out, or remove it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot make {path.parent}: {error.strerror}.") from error
+
+
+def _as_text(cell: str | int) -> str | int:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula and not str(cell)[1:].isdigit() else cell
+
+
+def write_csv(path: Path, predictions: Sequence["Prediction"]) -> None:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(["id", "label", *(f"score_{name}" for name in predictions[0]["scores"])])
+    for row in predictions:
+        scores = (f"{score:.6g}" for score in row["scores"].values())
+        writer.writerow([_as_text(row["id"]), _as_text(row["label"]), *scores])
+    write_file(path, text.getvalue())
+    log.info("Wrote %s predictions to %s", f"{len(predictions):,}", path)
+
+
+def write_embeddings(path: Path, ids: Sequence[str | int], embeddings: "Array") -> None:
+    import numpy as np
+
+    np.savez(content := io.BytesIO(), ids=np.array(ids), embeddings=embeddings)
+    write_file(path, content.getvalue())
+    log.info("Wrote %s embeddings of %d to %s", f"{len(ids):,}", embeddings.shape[1], path)

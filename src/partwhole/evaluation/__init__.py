@@ -1,0 +1,1 @@
+"""Metrics and protocols on arrays. Nothing here knows about models."""

@@ -1,0 +1,28 @@
+"""Scoring predicted classes."""
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+
+def accuracy(predicted: Int[Tensor, " items"], labels: Int[Tensor, " items"]) -> float:
+    return int((predicted == labels).sum()) / len(labels)
+
+
+def confusion(
+    predicted: Int[Tensor, " items"], labels: Int[Tensor, " items"], classes: int
+) -> Int[Tensor, "classes classes"]:
+    """Counts, with a row for each true class and a column for each predicted one."""
+    return torch.bincount(labels * classes + predicted, minlength=classes**2).view(classes, classes)
+
+
+def beats_guessing(score: float, labels: Int[Tensor, " items"]) -> bool:
+    """Whether an accuracy is clearly above that of always naming the commonest class.
+
+    A one-sided binomial test at 1%: strict, because a run reports the best of several scores.
+    """
+    from scipy.special import bdtrc
+
+    count = len(labels)
+    commonest = int(labels.bincount().max()) / count
+    return bool(bdtrc(round(score * count) - 1, count, commonest) < 0.01)

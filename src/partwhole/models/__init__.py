@@ -1,0 +1,57 @@
+"""The registry of models. Importing it, or a model's config, does not import torch."""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any
+
+from partwhole.errors import unknown
+from partwhole.settings import Settings
+
+if TYPE_CHECKING:
+    from partwhole.models.base import Model
+
+
+@dataclass(frozen=True)
+class System:
+    """A model that can be trained by name."""
+
+    summary: str
+    presets: Mapping[str, Settings[Any]]
+    """One of them is "default"."""
+    model: "type[Model] | str"
+    """The class, or "module:Class" to import it only when it is needed."""
+
+    def preset(self, name: str) -> Settings[Any]:
+        if name.lower() not in self.presets:
+            raise unknown("preset", name, self.presets)
+        return self.presets[name.lower()]
+
+    def model_class(self) -> "type[Model]":
+        return pkgutil.resolve_name(self.model) if isinstance(self.model, str) else self.model
+
+
+_systems: dict[str, System | str] = {
+    "capsnet": "partwhole.models.capsnet:SYSTEM",
+    "cnn": "partwhole.models.cnn:SYSTEM",
+}
+
+
+def register(name: str, system: System) -> None:
+    """Add a model. A package can do the same with an entry point in "partwhole.models"."""
+    _systems[name.lower()] = system
+
+
+def _known() -> dict[str, System | str]:
+    return {point.name: point.value for point in entry_points(group="partwhole.models")} | _systems
+
+
+def model_names() -> list[str]:
+    return sorted(_known())
+
+
+def find_system(name: str) -> System:
+    if (system := _known().get(name.lower())) is None:
+        raise unknown("model", name, model_names())
+    return pkgutil.resolve_name(system) if isinstance(system, str) else system

@@ -1,0 +1,123 @@
+"""What the loop, the API and the report ask of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from partwhole.data import Batch, ImageFormat, Preprocessing, Source
+from partwhole.models.exhibits import Exhibit
+from partwhole.ops import Backend
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a model is built for."""
+
+    preprocessing: Preprocessing
+    classes: Sequence[str] = ()
+    """Empty for a model that learns without labels."""
+    backend: Backend = "auto"
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        assert isinstance(self.preprocessing, ImageFormat)
+        return self.preprocessing.shape
+
+
+class Inference(NamedTuple):
+    scores: Tensor
+    """[batch, len(model.labels)]. The highest is the prediction."""
+    embedding: Tensor
+
+
+class Model(nn.Module, ABC):
+    """A network with its loss, its measures and its pictures.
+
+    Randomness comes from torch's global generator, which the loop seeds at every step. State that
+    has to be saved is a parameter or a buffer.
+    """
+
+    reads: ClassVar[type[Preprocessing]] = ImageFormat
+    supervised: ClassVar[bool]
+    """A supervised run keeps the weights with the best validation accuracy. Others keep their
+    last, and are shown no label before they are evaluated."""
+    score_meaning: ClassVar[str]
+    """One sentence that tells a user how to read `scores`."""
+
+    def __init__(self, config: Any, task: Task) -> None:
+        super().__init__()
+        self.config, self.task = config, task
+
+    @classmethod
+    def adapt(cls, config: Any, task: Task) -> Any:
+        """Fill in the settings that follow the data. A run stores the result."""
+        return config
+
+    @property
+    def labels(self) -> Sequence[str]:
+        """A name for each score."""
+        return self.task.classes
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def check(self, batch_size: int, count: int) -> None:
+        """Refuse, before anything is written, to train on `count` items in such batches."""
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        """The budget when neither the user nor the preset gives one."""
+        return min(max(30 * steps_per_epoch, 300), 6000)
+
+    def optimizer(self, lr: float) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(self.parameters(), lr, weight_decay=0.05, fused=True)
+
+    def rate(self, step: int, progress: float) -> float:
+        """The share of the peak learning rate: warm up, hold for a third, then fall to zero.
+
+        `step` counts from 0, and `progress` runs from 0 to 1, in each phase of training.
+        """
+        return min((step + 1) / 30, 1, 1.5 * (1 - progress))
+
+    def prepare(self, train: Source) -> None:
+        """Work to do before the first step, and again on resuming."""
+
+    @abstractmethod
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        """Scalars to log. The one named "loss" is minimised."""
+
+    def settle(self, train: Source) -> None:
+        """Fit what gradients do not, just before the weights are saved for use."""
+
+    @abstractmethod
+    def infer(self, inputs: Tensor) -> Inference: ...
+
+    @abstractmethod
+    def validate(self, source: Source) -> Metrics:
+        """Quick measures, taken during training."""
+
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+        """The full measures. `train` loads the training part, if it is at hand."""
+        return self.validate(source)
+
+    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+        """What the report shows of held-out items."""
+        return iter(())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.infer(inputs).scores
+
+    @torch.no_grad()
+    def infer_all(self, source: Source) -> Inference:
+        results = [self.infer(batch.inputs) for batch in source.batches()]
+        return Inference(
+            *(torch.cat(column).float().cpu() for column in zip(*results, strict=True))
+        )

@@ -1,0 +1,76 @@
+"""CapsNet's settings and presets."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from partwhole.settings import DataSettings, Settings, require_positive
+
+
+@dataclass(frozen=True)
+class CapsNetConfig:
+    """The network."""
+
+    stem: str | None = None
+    """The convolutions, such as 3x32p,3x48,3/2x64: KERNEL[/STRIDE]xCHANNELS, with p to pool.
+    By default they follow the image size."""
+    primary_types: int = 8
+    """Primary capsules at each position."""
+    primary_dim: int = 8
+    """Numbers in a primary capsule."""
+    primary_kernel: int = 3
+    """The kernel of the convolution that makes them."""
+    primary_stride: int = 1
+    """Its stride."""
+    class_dim: int = 16
+    """Numbers in a class capsule."""
+    iterations: int = 3
+    """Rounds of routing. One means uniform couplings."""
+    leaky: bool = False
+    """Let a part send some of itself to no class."""
+    detach: bool = False
+    """Send gradients through the last round of routing only."""
+    class_bias: bool = False
+    """Give class capsules a bias."""
+    decoder: tuple[int, ...] = (128, 256)
+    """The widths of the decoder's hidden layers."""
+    reconstruction_weight: float | None = None
+    """The weight of the summed squared error. By default 0.0005, scaled to 784 pixel values."""
+    recipe: Literal["fast", "paper", "official"] = "fast"
+    """Decides padding, batch norm, initial weights, the scale of the loss and the optimiser."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "primary_types", "primary_dim", "primary_kernel", "primary_stride")
+        require_positive(self, "class_dim", "iterations", "decoder")
+        require_positive(self, "reconstruction_weight", or_zero=True)
+
+
+def default_stem(height: int, width: int) -> str:
+    """Halve large images until they are near the size of a digit, then go on as for digits."""
+    halvings = []
+    while height * width > 45 * 45:
+        halvings.append("3/2x16")
+        height, width = (height + 1) // 2, (width + 1) // 2
+    return ",".join([*halvings, "3x32p,3x48,3/2x64"])
+
+
+_PAPER = Settings(
+    model=CapsNetConfig(
+        stem="9x256",
+        primary_types=32,
+        primary_kernel=9,
+        primary_stride=2,
+        decoder=(512, 1024),
+        reconstruction_weight=0.0005,
+        recipe="paper",
+    ),
+    data=DataSettings(augment="shift"),
+    steps=300_000,
+    batch_size=128,
+    lr=1e-3,
+)
+
+PRESETS = {
+    "default": Settings(model=CapsNetConfig()),
+    "paper": _PAPER,
+    "official": replace(_PAPER, model=replace(_PAPER.model, class_bias=True, recipe="official")),
+}

@@ -1,0 +1,165 @@
+"""CapsNet's network, loss and pictures."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from partwhole.data import Batch, Source
+from partwhole.errors import SettingError
+from partwhole.models.base import Inference, Task
+from partwhole.models.capsnet.config import CapsNetConfig, default_stem
+from partwhole.models.classifier import Classifier
+from partwhole.models.exhibits import Exhibit, Sheet
+from partwhole.nn import (
+    MaskedDecoder,
+    PrimaryCapsules,
+    RoutedCapsules,
+    Stem,
+    capsule_length,
+    margin_loss,
+    reconstruction_loss,
+)
+
+
+class CapsNet(Classifier):
+    """Convolutions, primary capsules, a routed capsule for each class, and a decoder."""
+
+    config: CapsNetConfig
+    score_meaning = (
+        "A score is the length of a class's capsule: how present that class is, from 0 to 1. "
+        "Scores need not sum to 1."
+    )
+
+    @classmethod
+    def adapt(cls, config: CapsNetConfig, task: Task) -> CapsNetConfig:
+        weight = config.reconstruction_weight
+        if weight is None:
+            weight = 0.0005 * (784 / math.prod(task.image_shape))
+        stem = config.stem or default_stem(*task.image_shape[1:])
+        return replace(config, stem=stem, reconstruction_weight=weight)
+
+    def __init__(self, config: CapsNetConfig, task: Task) -> None:
+        super().__init__(config, task)
+        assert config.stem is not None
+        channels, height, width = task.image_shape
+        classes, fast = len(task.classes), config.recipe == "fast"
+        self.stem = Stem(channels, config.stem, padded=fast, batch_norm=fast)
+        self.primary = PrimaryCapsules(
+            self.stem.channels,
+            config.primary_types,
+            config.primary_dim,
+            config.primary_kernel,
+            config.primary_stride,
+            config.primary_kernel // 2 if fast else 0,
+            batch_norm=fast,
+            # The authors' code passes primary capsules through one round of uniform routing.
+            gain=1 / (config.primary_types + config.leaky) if config.recipe == "official" else 1,
+            backend=task.backend,
+        )
+        self.routing = RoutedCapsules(
+            self._count_parts(height, width),
+            config.primary_dim,
+            classes,
+            config.class_dim,
+            config.iterations,
+            bias=config.class_bias,
+            leaky=config.leaky,
+            detach=config.detach,
+            backend=task.backend,
+        )
+        self.decoder = MaskedDecoder(classes, config.class_dim, task.image_shape, config.decoder)
+        self._initialise()
+
+    def _count_parts(self, height: int, width: int) -> int:
+        least = self.primary.kernel_size - 2 * self.primary.padding
+        if min(self.stem.output_size(height, width)) < least:
+            side = next(n for n in range(1, 10**6) if self.stem.output_size(n, n)[0] >= least)
+            raise SettingError(
+                f"Images of {height} x {width} are too small for this network, which needs "
+                f"{side} x {side}.\nPass --data.size {side} or more, or use the default preset."
+            )
+        return self.primary.count(*self.stem.output_size(height, width))
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        if self.config.recipe == "fast":
+            # Class capsules start short, where the margin loss pulls hardest on the right one.
+            self.routing.weight.div_(5)
+        elif self.config.recipe == "paper":
+            nn.init.normal_(self.routing.weight, std=0.01)
+        else:
+            for name, parameter in self.named_parameters():
+                std = 0.05 if name.startswith("stem") else 0.1
+                if name.endswith("bias"):
+                    parameter.fill_(0.1)
+                else:
+                    nn.init.trunc_normal_(parameter, std=std, a=-2 * std, b=2 * std)
+
+    def capsules(
+        self, images: Float[Tensor, "batch channels height width"]
+    ) -> Float[Tensor, "batch classes class_dim"]:
+        wholes: Tensor = self.routing(self.primary(self.stem(images)))
+        return wholes
+
+    def infer(self, inputs: Tensor) -> Inference:
+        capsules = self.capsules(inputs)
+        return Inference(capsule_length(capsules), capsules.flatten(1))
+
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        assert batch.labels is not None and self.config.reconstruction_weight is not None
+        capsules = self.capsules(batch.inputs)
+        margin = margin_loss(capsule_length(capsules), batch.labels)
+        if self.config.recipe == "official":  # The authors' code halves it and averages classes.
+            margin = margin / (2 * len(self.labels))
+        redrawing = reconstruction_loss(self.decoder(capsules, batch.labels), batch.inputs)
+        total = margin + self.config.reconstruction_weight * redrawing
+        return {"loss": total, "margin": margin, "reconstruction": redrawing}
+
+    def optimizer(self, lr: float) -> torch.optim.Optimizer:
+        if self.config.recipe == "fast":
+            return super().optimizer(lr)
+        return torch.optim.Adam(self.parameters(), lr, fused=True)
+
+    def rate(self, step: int, progress: float) -> float:
+        if self.config.recipe == "fast":
+            return super().rate(step, progress)
+        # The published 0.96 for every 2,000 of 300,000 steps, stretched over the budget.
+        return math.pow(0.96, 150 * progress)
+
+    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+        yield from super().exhibits(source)
+        assert source.labels is not None
+        firsts = [int((source.labels == label).byte().argmax()) for label in source.labels.unique()]
+        spaced = torch.linspace(0, len(source) - 1, 12).long().tolist()
+        shown = list(dict.fromkeys(firsts + spaced))[:12]
+        images = source.batch(torch.tensor(shown)).inputs
+        capsules = self.capsules(images)
+        predicted = capsule_length(capsules).argmax(1)
+        yield Sheet(
+            "Reconstructions",
+            f"Each image is redrawn from the {self.config.class_dim} numbers of its longest "
+            "capsule. The predicted class is above it.",
+            [("input", images), ("redrawn", self.decoder(capsules))],
+            [self.labels[index] for index in predicted.tolist()],
+        )
+        yield self._sweep(capsules[min(2, len(shown) - 1)])
+
+    def _sweep(self, capsules: Float[Tensor, "classes class_dim"]) -> Sheet:
+        changes = torch.arange(-5, 6, device=capsules.device) * 0.05
+        chosen = capsule_length(capsules).argmax()
+        rows = []
+        for dimension in range(self.config.class_dim):
+            moved = capsules.repeat(len(changes), 1, 1)
+            moved[:, chosen, dimension] += changes
+            rows.append((str(dimension), self.decoder(moved, chosen.expand(len(changes)))))
+        return Sheet(
+            "What each dimension holds",
+            f"One image's capsule for “{self.labels[int(chosen)]}”, redrawn with one number changed. "
+            "Each row is a dimension, and each column an amount added to it.",
+            rows,
+            [f"{change:+.2f}" for change in changes.tolist()],
+        )

@@ -1,0 +1,75 @@
+"""Pictures as data URIs, so that the page needs no other file."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import torch
+from jaxtyping import Float
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from PIL import Image
+from torch import Tensor
+
+from partwhole.models.exhibits import Counts
+
+INK, ACCENT = "#7b8494", "#2f7fd1"
+LARGEST_SIDE = 128
+
+
+def _uri(content: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def png(image: Float[Tensor, "channels height width"]) -> str:
+    """Three channels are shown as colour. Of any other number, the mean is shown."""
+    pixels = image.movedim(0, -1) if len(image) == 3 else image.mean(0)
+    picture = Image.fromarray((pixels.clamp(0, 1) * 255).round().byte().cpu().numpy())
+    picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+    picture.save(content := io.BytesIO(), "png")
+    return _uri(content, "png")
+
+
+def zoom(image: Float[Tensor, "channels height width"], side: int) -> int:
+    """The width to show an image at, so that its area is about that of a square of `side`."""
+    _, height, width = image.shape
+    return round(side * min(3.0, float((width / height) ** 0.5)))
+
+
+def largest_counts(table: Counts, most: int = 30) -> list[tuple[str, str, int]]:
+    """The largest cells that join different names, for a table too large to show whole."""
+    cells = (
+        (table.rows[row], table.columns[column], int(table.counts[row, column]))
+        for row, column in torch.nonzero(table.counts).tolist()
+    )
+    return sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda c: -c[2])[:most]
+
+
+def curves(history: Sequence[Mapping[str, float]]) -> dict[str, str]:
+    """A chart against the step for each logged value: the loss and validation first."""
+    names = dict.fromkeys(name for line in history for name in line)
+    ordered = sorted(names, key=lambda n: (n != "loss", not n.startswith("validation_")))
+    return {
+        name.replace("_", " "): _curve(name, [line for line in history if name in line])
+        for name in ordered
+        if name not in ("step", "seconds")
+    }
+
+
+def _curve(name: str, lines: Sequence[Mapping[str, float]]) -> str:
+    figure = Figure(figsize=(3.4, 2.1))
+    axes = figure.add_axes((0.2, 0.2, 0.76, 0.75))
+    values = [line[name] for line in lines]
+    marker = "o" if len(lines) < 25 else None
+    axes.plot([line["step"] for line in lines], values, color=ACCENT, marker=marker, markersize=3)
+    if "accuracy" in name:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    elif name != "lr" and max(values) > 20 * min(values) > 0:
+        axes.set_yscale("log")
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.set_xlabel("step", color=INK, fontsize=8)
+    axes.tick_params(which="both", colors=INK, labelsize=8, length=0)
+    axes.grid(color=INK, alpha=0.25, linewidth=0.5)
+    axes.spines[:].set_visible(False)
+    figure.savefig(content := io.BytesIO(), format="svg", transparent=True)
+    return _uri(content, "svg+xml")

@@ -1,0 +1,210 @@
+"""The one loop that trains every model."""
+
+import math
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from partwhole.data import Source
+from partwhole.errors import Diverged, Interrupted, RunError
+from partwhole.models.base import Metrics, Model
+from partwhole.settings import Settings
+from partwhole.training.checkpoint import State, load_checkpoint, save_checkpoint
+from partwhole.training.devices import make_fabric
+from partwhole.training.folder import RunFolder, save_tensors
+from partwhole.training.progress import Display
+from partwhole.training.seeding import batch_indices, seeded, steps_per_epoch
+from partwhole.training.signals import stop_requests
+
+VALIDATIONS_PER_PHASE = 10
+MOST_STEPS_BETWEEN_VALIDATIONS = 5000
+SECONDS_BETWEEN_CHECKPOINTS = 60
+
+
+class Trainer:
+    """Trains a model up to its budget, from the folder's checkpoint if there is one."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        settings: Settings[Any],
+        model: Model,
+        train: Source,
+        validation: Source,
+    ) -> None:
+        self.folder, self.settings, self.model = folder, settings, model
+        self.train, self.validation = train, validation
+        self.fabric = make_fabric(train.device, settings.precision)
+        optimizer = model.to(train.device).optimizer(settings.lr)
+        self.peak_rates = [group["lr"] for group in optimizer.param_groups]
+        self.state = State()
+        if folder.checkpoint.exists():
+            self.state = load_checkpoint(folder.checkpoint, model, optimizer)
+        elif folder.weights.exists():
+            raise RunError(
+                f"{folder.checkpoint} is missing, so the run can predict but not resume."
+            )
+        self.wrapped, self.optimizer = self.fabric.setup(model, optimizer)
+        self.wrapped.mark_forward_method("loss")
+        self.last_good = self.state.step, self._copy_weights()
+        self._begin_phase()
+
+    def _begin_phase(self) -> None:
+        """A new budget starts the schedule again, over what is left of that budget."""
+        state, settings = self.state, self.settings
+        epoch = steps_per_epoch(len(self.train), settings.batch_size)
+        self.last_step = settings.steps or math.ceil(round((settings.epochs or 0) * epoch, 6)) or 1
+        if settings.budget == state.budget and not state.finished:
+            return
+        left = (
+            60 * settings.minutes - state.elapsed
+            if settings.minutes
+            else self.last_step - state.step
+        )
+        if settings.budget == state.budget or left <= 0:
+            raise RunError(
+                f"{self.folder.path} has already trained for {state.step:,} steps "
+                f"({state.step / epoch:.3g} epochs, {state.elapsed / 60:.2g} minutes).\n"
+                "To go on, give a larger total with --epochs, --steps or --minutes."
+            )
+        state.budget, state.finished = settings.budget, False
+        state.phase_step, state.phase_elapsed = state.step, state.elapsed
+
+    def progress(self) -> float:
+        """How much of this phase's budget is spent, from 0 to 1."""
+        state = self.state
+        if self.settings.minutes is None:
+            return (state.step - state.phase_step) / (self.last_step - state.phase_step)
+        allowed = 60 * self.settings.minutes - state.phase_elapsed - state.wrap_up
+        return min((state.elapsed - state.phase_elapsed) / max(allowed, 1e-9), 1)
+
+    def fit(self, *, quiet: bool) -> None:
+        state = self.state
+        self.folder.rewind_history(state.step)
+        self._checkpoint()
+        origin = time.monotonic() - state.elapsed
+        with Display(quiet=quiet) as display, stop_requests() as stop:
+            with self._inspecting():
+                self.model.prepare(self.train)
+            progress = self.progress()
+            while not state.finished:
+                losses = self._step(progress)
+                state.elapsed = time.monotonic() - origin
+                before, progress = progress, max(progress, self.progress())
+                state.finished = progress >= 1
+                validates = state.finished or _is_validation_due(state.step, before, progress)
+                measures = self._validate() if validates else {}
+                if validates or state.step % self.settings.log_every == 0:
+                    self._log(measures)
+                display.update(state.step, progress, losses | measures)
+                overdue = time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS
+                if validates or overdue:
+                    self._checkpoint()
+                if stop.is_set() and not state.finished:
+                    self._interrupted()
+
+    def _step(self, progress: float) -> Metrics:
+        state, settings = self.state, self.settings
+        start = time.perf_counter()
+        rate = self.model.rate(state.step - state.phase_step, progress)
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = peak * rate
+        # Weights are known to be good only once they have given a finite loss.
+        weights = self._copy_weights() if state.step % 20 == 0 else None
+        indices = batch_indices(len(self.train), settings.batch_size, settings.seed, state.step)
+        with seeded(settings.seed, state.step, device=self.train.device):
+            losses = self.wrapped.loss(self.train.batch(indices, augment=True), progress)
+        values = {name: loss.item() for name, loss in losses.items()}
+        if not math.isfinite(values["loss"]):
+            self._diverged()
+        if weights is not None:
+            self.last_good = state.step, weights
+        self.optimizer.zero_grad()
+        self.fabric.backward(losses["loss"])
+        self.optimizer.step()
+        state.step += 1
+        state.seconds += time.perf_counter() - start
+        for name, value in values.items():
+            total, count = state.unlogged.get(name, (0.0, 0))
+            state.unlogged[name] = [total + value, count + 1]
+        return values
+
+    @contextmanager
+    def _inspecting(self) -> Iterator[None]:
+        """Evaluation mode, without gradients, and with randomness that the seed alone decides."""
+        self.model.eval()
+        with torch.no_grad(), seeded(self.settings.seed, device=self.train.device):
+            yield
+        self.model.train()
+
+    def _validate(self) -> Metrics:
+        start = time.monotonic()
+        self._require_finite()
+        with self._inspecting():
+            measures = self.model.validate(self.validation)
+        if not self.model.supervised:
+            self._save_for_use()
+        elif self.state.best is None or measures["accuracy"] >= self.state.best:
+            self.state.best = measures["accuracy"]
+            self._save_for_use()
+        self.state.wrap_up = time.monotonic() - start
+        return {f"validation_{name}": value for name, value in measures.items()}
+
+    def _log(self, measures: Metrics) -> None:
+        state = self.state
+        line = {"step": state.step, "seconds": round(state.seconds, 4)}
+        means = {name: total / count for name, (total, count) in state.unlogged.items()}
+        self.folder.log(line | means | {"lr": self.optimizer.param_groups[0]["lr"]} | measures)
+        state.unlogged = {}
+
+    def _copy_weights(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+
+    def _require_finite(self) -> None:
+        """Weights can be finite, yet so large that the outputs are not."""
+        with self._inspecting():
+            outputs = self.model.infer(next(self.train.batches(8)).inputs)
+        if not all(t.isfinite().all() for t in [*outputs, *self.model.state_dict().values()]):
+            self._diverged()
+
+    def _save_for_use(self) -> None:
+        with self._inspecting():
+            self.model.settle(self.train)
+        save_tensors(self.folder.weights, self.model.state_dict(), {"step": self.state.step})
+
+    def _checkpoint(self) -> None:
+        self._require_finite()
+        save_checkpoint(self.folder.checkpoint, self.state, self.model, self.optimizer)
+        self.saved_at = time.monotonic()
+
+    def _interrupted(self) -> NoReturn:
+        self._checkpoint()
+        if self.state.best is None:
+            self._save_for_use()
+        raise Interrupted(
+            f"Stopped and saved at step {self.state.step:,}. Continue with:\n"
+            f"  partwhole resume {shlex.quote(str(self.folder.path))}"
+        )
+
+    def _diverged(self) -> NoReturn:
+        message = f"The loss stopped being finite at step {self.state.step + 1:,}."
+        kept = "the weights that were best on validation"
+        if self.state.best is None:
+            self.state.step, weights = self.last_good
+            self.model.load_state_dict(weights)
+            self._save_for_use()
+            kept = f"the last good weights, from step {self.state.step:,}"
+        raise Diverged(
+            f"{message} {self.folder.weights} holds {kept}.\n"
+            f"Train again with a lower --lr than {self.settings.lr:g}."
+        )
+
+
+def _is_validation_due(step: int, before: float, after: float) -> bool:
+    passed_a_mark = int(after * VALIDATIONS_PER_PHASE) > int(before * VALIDATIONS_PER_PHASE)
+    return passed_a_mark or step % MOST_STEPS_BETWEEN_VALIDATIONS == 0

@@ -1,0 +1,93 @@
+"""run.json: all that is needed to rebuild a run's model and to find its split again."""
+
+import json
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from itertools import groupby
+from platform import python_version
+from typing import Any
+
+from partwhole.data import Preprocessing, Split
+from partwhole.errors import RunError
+from partwhole.models import find_system
+from partwhole.models.base import Model, Task
+from partwhole.ops import Backend
+from partwhole.settings import Settings, updated
+from partwhole.training.seeding import seeded
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    model: str
+    preset: str
+    settings: Settings[Any]
+    classes: list[str]
+    preprocessing: Preprocessing
+    location: str | None
+    """The path or name of the data, or None if it was in memory."""
+    fingerprint: str
+    split: Split
+    versions: dict[str, str]
+
+    def build_model(self, backend: Backend) -> Model:
+        """The untrained model, with the initial weights that the seed gives."""
+        model_class = find_system(self.model).model_class()
+        with seeded(self.settings.seed):
+            return model_class(self.settings.model, Task(self.preprocessing, self.classes, backend))
+
+    def to_json(self) -> str:
+        document = {
+            "format_version": FORMAT_VERSION,
+            "model": self.model,
+            "preset": self.preset,
+            "config": asdict(self.settings),
+            "classes": self.classes,
+            "preprocessing": vars(self.preprocessing),
+            "data": {"location": self.location, "fingerprint": self.fingerprint},
+            "split": {
+                "count": self.split.count,
+                "validation": _as_ranges(self.split.validation),
+                "test": _as_ranges(self.split.test),
+            },
+            "versions": self.versions,
+        }
+        return json.dumps(document, indent=2) + "\n"
+
+    @classmethod
+    def from_json(cls, text: bytes) -> "Record":
+        document = json.loads(text)
+        if (found := document["format_version"]) > FORMAT_VERSION:
+            raise RunError(
+                f"it has format {found}, and this partwhole reads up to {FORMAT_VERSION}. "
+                "Upgrade partwhole"
+            )
+        system, split = find_system(document["model"]), document["split"]
+        return cls(
+            document["model"],
+            document["preset"],
+            updated(system.preset("default"), document["config"]),
+            document["classes"],
+            system.model_class().reads(**document["preprocessing"]),
+            document["data"]["location"],
+            document["data"]["fingerprint"],
+            Split(split["count"], _from_ranges(split["validation"]), _from_ranges(split["test"])),
+            document["versions"],
+        )
+
+
+def package_versions() -> dict[str, str]:
+    packages = ("partwhole", "torch", "numpy", "lightning-fabric", "pillow")
+    return {"python": python_version()} | {name: version(name) for name in packages}
+
+
+def _as_ranges(indices: list[int]) -> str:
+    """[3, 7, 8, 9] as "3,7-9"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def _from_ranges(text: str) -> list[int]:
+    ends = (run.split("-") for run in text.split(",") if run)
+    return [index for end in ends for index in range(int(end[0]), int(end[-1]) + 1)]

@@ -1,0 +1,41 @@
+"""Randomness as a function of the seed and the step, so that there is none to save."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CPU = torch.device("cpu")
+
+
+@contextmanager
+def seeded(*key: int, device: torch.device = CPU) -> Iterator[None]:
+    """Seed torch's generators from `key`, and give the caller's state back afterwards."""
+    seed = int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0])
+    if device.type == "cpu":
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    else:
+        with torch.random.fork_rng(devices=[device], device_type=device.type):
+            torch.manual_seed(seed)
+            yield
+
+
+def steps_per_epoch(count: int, batch_size: int) -> int:
+    return -(-count // batch_size)
+
+
+@lru_cache(maxsize=1)
+def _epoch_order(count: int, seed: int, epoch: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng([seed, epoch]).permutation(count))
+
+
+def batch_indices(count: int, batch_size: int, seed: int, step: int) -> Tensor:
+    """An epoch visits every item. Its last batch is filled up from its first."""
+    epoch, within = divmod(step, steps_per_epoch(count, batch_size))
+    places = within * batch_size + torch.arange(min(batch_size, count))
+    return _epoch_order(count, seed, epoch)[places % count]
