@@ -31,5 +31,6 @@ void require_shape(const char* name, const Array& array, std::initializer_list<I
 
 void bind_routing(nb::module_& module);
 void bind_squash(nb::module_& module);
+void bind_templates(nb::module_& module);
 
 }  // namespace partwhole

@@ -6,4 +6,5 @@
 DEFINE_MODULE(PARTWHOLE_MODULE, module) {
   partwhole::bind_routing(module);
   partwhole::bind_squash(module);
+  partwhole::bind_templates(module);
 }

@@ -11,10 +11,6 @@
 namespace partwhole {
 namespace {
 
-// The weight gradient sums over samples, so its vectors run along part_dim, which is usually 8.
-constexpr Index SPAN = std::min<Index>(LANES, 8);
-typedef float Span __attribute__((vector_size(4 * SPAN), may_alias));
-
 constexpr Index PARTS_PER_TASK = 16;
 
 template <int Height, bool Add, class V>
@@ -259,6 +255,7 @@ class Router : Problem {
   }
 
   // Each task owns some parts, and with them their weights and poses, so nothing is shared.
+  // The weight gradient sums over samples, so its vectors run along part_dim instead.
   void backward_through_votes(const Rows& d_total, Index first, bool detach, float* d_poses,
                               float* d_weight) const {
     const Index spans = ceil_div(K(), SPAN), rows = width;

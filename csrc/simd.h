@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
+#include <utility>
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
@@ -13,14 +14,27 @@ using Index = std::int64_t;
 
 constexpr Index LANES = PARTWHOLE_LANES;
 typedef float Vec __attribute__((vector_size(4 * LANES), may_alias));
-typedef std::int32_t IntVec __attribute__((vector_size(4 * LANES), may_alias));
+
+// A vector of at most 8, for work whose natural width is 8.
+constexpr Index SPAN = LANES < 8 ? LANES : 8;
+typedef float Span __attribute__((vector_size(4 * SPAN), may_alias));
+
+// The vector of 32-bit integers that is as wide as V.
+template <class V>
+using Ints = decltype(V{} < V{});
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
-ALWAYS_INLINE Vec splat(float x) { return x - Vec{}; }
+template <class V = Vec>
+ALWAYS_INLINE V splat(float x) {
+  return x - V{};
+}
 
 // A NaN in `a` is kept, so a diverged input gives a diverged output.
-ALWAYS_INLINE Vec max(Vec a, Vec b) { return a < b ? b : a; }
+template <class V>
+ALWAYS_INLINE V max(V a, V b) {
+  return a < b ? b : a;
+}
 
 ALWAYS_INLINE Vec sqrt(Vec x) {
   for (Index lane = 0; lane < LANES; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
@@ -29,16 +43,45 @@ ALWAYS_INLINE Vec sqrt(Vec x) {
 
 // e^x for x <= 88, within 2e-7. It never falls below e^-60, which keeps products out of the slow
 // subnormal range without changing the processor's mode.
-ALWAYS_INLINE Vec exp(Vec x) {
-  x = max(x, splat(-60.f));
+template <class V>
+ALWAYS_INLINE V exp(V x) {
+  x = max(x, splat<V>(-60.f));
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n to an integer, held in the low bits.
-  const Vec rounded = x * 1.44269504f + 12582912.f;
-  const Vec n = rounded - 12582912.f;
-  const Vec r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  Vec series = splat(1.f / 5040);
+  const V rounded = x * 1.44269504f + 12582912.f;
+  const V n = rounded - 12582912.f;
+  const V r = x - n * 0.693359375f + n * 2.12194440e-4f;
+  V series = splat<V>(1.f / 5040);
   for (float term : {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1.f, 1.f})
     series = series * r + term;
-  return series * (Vec)((((IntVec)rounded + 127) & 255) << 23);
+  return series * (V)((((Ints<V>)rounded + 127) & 255) << 23);
+}
+
+ALWAYS_INLINE float sum(Span x) {
+  float total = 0;
+  for (Index lane = 0; lane < SPAN; ++lane) total += x[lane];
+  return total;
+}
+
+// Swaps the odd runs of Run lanes in `a` with the even runs in `b`.
+template <int Run, int... L>
+ALWAYS_INLINE void swap_runs(Span& a, Span& b, std::integer_sequence<int, L...>) {
+#ifdef __clang__
+  const Span even = __builtin_shufflevector(a, b, (L & Run ? SPAN + L - Run : L)...);
+  b = __builtin_shufflevector(a, b, (L & Run ? SPAN + L : L + Run)...);
+#else
+  const Span even = __builtin_shuffle(a, b, Ints<Span>{(L & Run ? SPAN + L - Run : L)...});
+  b = __builtin_shuffle(a, b, Ints<Span>{(L & Run ? SPAN + L : L + Run)...});
+#endif
+  a = even;
+}
+
+// Transposes SPAN rows in place.
+template <int Run = SPAN / 2>
+ALWAYS_INLINE void transpose(Span* rows) {
+#pragma GCC unroll 8
+  for (int r = 0; r < SPAN; ++r)
+    if (!(r & Run)) swap_runs<Run>(rows[r], rows[r + Run], std::make_integer_sequence<int, SPAN>{});
+  if constexpr (Run > 1) transpose<Run / 2>(rows);
 }
 
 }  // namespace partwhole

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import torch
 
@@ -11,6 +11,7 @@ from partwhole.data.collection import Array, Part
 from partwhole.data.splits import in_content_order
 from partwhole.errors import DataError
 from partwhole.files import write_file
+from partwhole.models.parses import Parse
 from partwhole.training.folder import RunFolder
 from partwhole.training.seeding import seeded
 
@@ -20,6 +21,8 @@ class Prediction(TypedDict):
     """The path as given, or the row number."""
     label: str
     scores: dict[str, float]
+    points: NotRequired[dict[int, str]]
+    """From a model that labels points: the label of each present point, by its row."""
 
 
 class Run:
@@ -55,16 +58,26 @@ class Run:
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""
         source, names = self.read(inputs), self.classes
-        scores = self.model.eval().infer_all(source).scores
+        inferred = self.model.eval().infer_all(source)
+        scores = inferred.scores
         rows = zip(source.ids, scores.argmax(1).tolist(), scores.tolist(), strict=True)
-        return [
+        predictions = [
             Prediction(id=given, label=names[best], scores=dict(zip(names, row, strict=True)))
             for given, best, row in rows
         ]
+        if inferred.owners is not None:
+            for prediction, owners in zip(predictions, inferred.owners.tolist(), strict=True):
+                prediction["points"] = {at: names[by] for at, by in enumerate(owners) if by >= 0}
+        return predictions
 
     def embed(self, inputs: Data) -> Array:
         """A row of features for each input, in the order of `read(inputs).ids`."""
         return self.model.eval().infer_all(self.read(inputs)).embedding.numpy()
+
+    def parse(self, inputs: Data) -> list[Parse]:
+        """The objects and parts that a capsule autoencoder sees in each input."""
+        with torch.no_grad():
+            return list(self.model.eval().parse(self.read(inputs)))
 
     def evaluate(self, data: Data = None) -> dict[str, Any]:
         """The `split`, its `count` and the model's metrics.
@@ -140,5 +153,5 @@ class Run:
         """With the run's classes, or for a run without any, those of the data if all have one."""
         part = collection.subset(indices)
         is_labelled = all(item.label is not None for item in part.items)
-        classes = self.record.classes or (collection.classes if is_labelled else None)
+        classes = self.record.classes or (collection.classes if is_labelled else [])
         return Source.load(part, self.record.preprocessing, classes, self._device)

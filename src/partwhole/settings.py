@@ -13,7 +13,7 @@ from partwhole.errors import SettingError, unknown
 
 BUDGETS = ("epochs", "steps", "minutes")
 
-Augment = Literal["none", "nudge", "shift", "warp", "photo"]
+Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo"]
 Config = TypeVar("Config")
 
 

@@ -66,6 +66,8 @@ def evaluate(words: list[str]) -> None:
 
 def predict(words: list[str]) -> None:
     given = flags.parse("predict", flags.Predict, words)
+    if not given.inputs:
+        raise SettingError("Give at least one INPUT: partwhole predict RUN INPUT...")
     if given.out:
         output.require_new(given.out, ".csv")
     run = pw.load(given.run, device=given.device)

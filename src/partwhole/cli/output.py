@@ -41,8 +41,14 @@ def print_outcome(run: "Run", *, with_report: bool) -> None:
         print(f"Report: {run.path / 'report.html'}")
 
 
+def _outcome(prediction: "Prediction") -> str:
+    if "points" in prediction:
+        return " ".join(f"{row}:{label}" for row, label in prediction["points"].items())
+    return f"{prediction['label']}  {prediction['scores'][prediction['label']]:.3f}"
+
+
 def print_predictions(predictions: Sequence["Prediction"], meaning: str) -> None:
-    rows = [(str(p["id"]), f"{p['label']}  {p['scores'][p['label']]:.3f}") for p in predictions]
+    rows = [(str(prediction["id"]), _outcome(prediction)) for prediction in predictions]
     print(_aligned(rows), flush=True)
     log.info(meaning)
 
@@ -84,10 +90,13 @@ def _as_text(cell: str | int) -> str | int:
 
 def write_csv(path: Path, predictions: Sequence["Prediction"]) -> None:
     writer = csv.writer(text := io.StringIO())
-    writer.writerow(["id", "label", *(f"score_{name}" for name in predictions[0]["scores"])])
+    points = ["points"] * ("points" in predictions[0])
+    writer.writerow(["id", "label", *(f"score_{n}" for n in predictions[0]["scores"]), *points])
     for row in predictions:
         scores = (f"{score:.6g}" for score in row["scores"].values())
-        writer.writerow([_as_text(row["id"]), _as_text(row["label"]), *scores])
+        writer.writerow(
+            [_as_text(row["id"]), _as_text(row["label"]), *scores, *(_outcome(row) for _ in points)]
+        )
     write_file(path, text.getvalue())
     log.info("Wrote %s predictions to %s", f"{len(predictions):,}", path)
 

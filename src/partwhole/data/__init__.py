@@ -7,6 +7,7 @@ input, surveys it so that it can be split, then loads it into a `Source` of batc
 from partwhole.data.collection import Collection
 from partwhole.data.images import ImageFormat
 from partwhole.data.opening import Data, open_data, open_inputs
+from partwhole.data.points import PointSetFormat
 from partwhole.data.source import Batch, Preprocessing, Source
 from partwhole.data.splits import Split, split_data
 
@@ -15,6 +16,7 @@ __all__ = [
     "Collection",
     "Data",
     "ImageFormat",
+    "PointSetFormat",
     "Preprocessing",
     "Source",
     "Split",

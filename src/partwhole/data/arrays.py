@@ -34,7 +34,10 @@ def as_content(value: Any) -> Path | Array:
 
 def label_names(labels: Any, name: str, classes: Sequence[str] | None = None) -> list[str]:
     """Labels as text, from numbers, names or one-hot rows. `classes` names the numbers."""
-    y = np.asarray(labels.numpy(force=True) if isinstance(labels, Tensor) else labels)
+    try:
+        y = np.asarray(labels.numpy(force=True) if isinstance(labels, Tensor) else labels)
+    except ValueError as error:
+        raise DataError(f"{name} must hold one label for each item: {error}") from error
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all():
@@ -71,9 +74,10 @@ def read_arrays(
         if getattr(x, "ndim", 1) == 0:
             raise DataError(f"x{ending} in {name} is one value. Expected a row for each item.")
         rows = [as_content(row) for row in x]
-        labels: Sequence[str | None] = [None] * len(rows)
-        if f"y{ending}" in keys:
-            labels = label_names(arrays[keys[f"y{ending}"]], f"y{ending} in {name}", classes)
+        y = arrays[keys[f"y{ending}"]] if f"y{ending}" in keys else None
+        labels = (
+            [{}] * len(rows) if y is None else _labels(y, rows, f"y{ending} in {name}", classes)
+        )
         if len(labels) != len(rows):
             raise DataError(
                 f"{name} has {len(rows):,} items in x{ending}, "
@@ -81,8 +85,22 @@ def read_arrays(
             )
         for row, label in zip(rows, labels, strict=True):
             shown = str(row) if isinstance(row, Path) else len(items)
-            items.append(Item(shown, row, label, endings[ending]))
+            items.append(Item(shown, row, part=endings[ending], **label))
     return items
+
+
+def _labels(
+    y: Any, rows: list[Path | Array], name: str, classes: Sequence[str] | None
+) -> list[dict[str, Any]]:
+    """The label fields of each item. Rows of points may have a label for each point."""
+    if not hasattr(y, "__len__") or getattr(y, "ndim", 1) == 0:
+        raise DataError(f"{name} is one value. Expected a label for each item.")
+    if len(y) == len(rows) and all(
+        np.shape(row)[1:] in ((2,), (3,)) and np.shape(each) == np.shape(row)[:1]
+        for row, each in zip(rows, y, strict=True)
+    ):
+        return [{"point_labels": np.asarray(each)} for each in y]
+    return [{"label": label} for label in label_names(y, name, classes)]
 
 
 def read_npz(path: Path, classes: Sequence[str] | None = None) -> list[Item]:

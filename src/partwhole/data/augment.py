@@ -16,6 +16,8 @@ class Variation(NamedTuple):
     """The largest shift, as a share of the side. Shifts are whole pixels, which never blur."""
     jitter: float = 0.0
     """The deviation of noise on each entry of the affine matrix."""
+    turn: float = 0.0
+    """The largest rotation, in radians."""
     mirror: bool = False
 
 
@@ -23,6 +25,7 @@ VARIATIONS: dict[Augment, Variation] = {
     "nudge": Variation(shift=1 / 28),
     "shift": Variation(shift=2 / 28),
     "warp": Variation(jitter=0.08),
+    "strong": Variation(jitter=0.08, turn=0.25),
     "photo": Variation(shift=1 / 8, mirror=True),
 }
 
@@ -33,11 +36,14 @@ def augment_images(
     """Each image gets its own draw. What comes in from outside continues the border."""
     if name == "none":
         return images
-    shift, jitter, mirror = VARIATIONS[name]
+    shift, jitter, turn, mirror = VARIATIONS[name]
     count, _, height, width = images.shape
     # Half of each side, x first. The warp is drawn in pixels, so that it favours neither axis.
     half = torch.tensor([width - 1, height - 1]).clamp_min(1) / 2
     lookup = torch.eye(2, 3) + jitter * torch.randn(count, 2, 3)
+    angle = turn * (2 * torch.rand(count) - 1)
+    rotation = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1)
+    lookup = rotation.view(count, 2, 2) @ lookup
     lookup[:, :, :2] *= half / half[:, None]
     for axis, side in enumerate((width, height)):
         most = math.floor(shift * side + 0.5)

@@ -36,6 +36,12 @@ class Item(NamedTuple):
     """Where the user put it. Unsplit data is all "train" until it is split."""
     group: str | None = None
     """Items of one group stay on one side of a split."""
+    point_labels: Array | None = None
+    """In place of `label`, a label for each row of the content."""
+
+    @property
+    def name(self) -> str:
+        return f"row {self.id}" if isinstance(self.id, int) else self.id
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -78,7 +84,7 @@ class Collection:
 
     def class_indices(self, classes: Sequence[str]) -> list[int]:
         """Each item's place among a model's classes, matched by name."""
-        bare = [str(item.id) for item in self.items if item.label is None]
+        bare = [item.name for item in self.items if item.label is None]
         if len(bare) == len(self):
             raise DataError(
                 f"{self.name} has no labels, and this needs them.\n"

@@ -67,9 +67,9 @@ def _decode(item: Item) -> Array | str:
         if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
             raise ValueError("holds NaN or infinity")
     except UnidentifiedImageError:
-        return f"{item.id}: is empty, or not an image"
+        return f"{item.name}: is empty, or not an image"
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        return f"{'row ' if isinstance(item.id, int) else ''}{item.id}: {error}"
+        return f"{item.name}: {error}"
     return pixels
 
 

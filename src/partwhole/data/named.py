@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from partwhole.data.arrays import read_npz
 from partwhole.data.collection import Item
+from partwhole.data.constellations import read_constellations
 from partwhole.data.published import (
     FASHION_TEST_LABELS_MD5,
     NORB_STEMS,
@@ -147,4 +148,5 @@ NAMED: dict[str, Callable[[], list[Item]]] = {
     "mnist-mini": partial(read_npz, Path(__file__).parent / "bundled" / "mnist-mini.npz"),
     **{name: partial(_read_or_download, name) for name in DOWNLOADS},
     "affnist": _read_affnist,
+    "constellations": read_constellations,
 }

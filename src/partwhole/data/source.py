@@ -42,6 +42,10 @@ class Preprocessing(ABC):
     def load(self, collection: Collection) -> Tensor:
         """A row for each item, in a form that is compact to keep."""
 
+    def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
+        """Each item's index in `classes`, or None if there are no classes."""
+        return torch.tensor(collection.class_indices(classes)) if classes else None
+
     def unpack(self, rows: Tensor) -> Tensor:
         """A batch of loaded rows as the model takes them."""
         return rows
@@ -63,6 +67,7 @@ class Source:
 
     preprocessing: Preprocessing
     ids: Sequence[str | int]
+    classes: Sequence[str] | None
     labels: Tensor | None
     device: torch.device
     _rows: Tensor
@@ -75,10 +80,10 @@ class Source:
         classes: Sequence[str] | None,
         device: torch.device,
     ) -> "Source":
-        """Decode a collection. Labels become indices into `classes`, or are dropped without."""
-        labels = None if classes is None else torch.tensor(collection.class_indices(classes))
+        """Decode a collection. With None for `classes`, its labels are left behind."""
+        labels = None if classes is None else preprocessing.load_labels(collection, classes)
         ids = [item.id for item in collection.items]
-        return cls(preprocessing, ids, labels, device, preprocessing.load(collection))
+        return cls(preprocessing, ids, classes, labels, device, preprocessing.load(collection))
 
     def __len__(self) -> int:
         return len(self.ids)

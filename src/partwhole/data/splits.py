@@ -101,7 +101,7 @@ def _deal(strata: list[list[list[int]]], shares: dict[Part, float]) -> dict[Part
 
 def _report_shared(collection: Collection, train: list[int], held: list[int]) -> None:
     trained = {collection.digests[index] for index in train}
-    if shared := [str(collection.items[i].id) for i in held if collection.digests[i] in trained]:
+    if shared := [collection.items[i].name for i in held if collection.digests[i] in trained]:
         log.warning(
             "%d held-out items of %s are also in its training part, which flatters the scores:\n%s",
             *(len(shared), collection.name, listed(shared, 3)),

@@ -7,6 +7,7 @@ A pose is the top two rows of an affine matrix, [..., 2, 3]. It takes a thing's 
 to those of what contains it: a template to the image, a part to its object.
 """
 
-from partwhole.geometry.warps import pixel_grid, resample
+from partwhole.geometry.poses import compose, invert, pose_map, transform_points
+from partwhole.geometry.warps import pixel_grid, resample, warp
 
-__all__ = ["pixel_grid", "resample"]
+__all__ = ["compose", "invert", "pixel_grid", "pose_map", "resample", "transform_points", "warp"]

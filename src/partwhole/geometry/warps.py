@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
+from partwhole.geometry.poses import invert
+
 Outside = Literal["zeros", "border", "reflection"]
 
 
@@ -28,3 +30,13 @@ def resample(
         points = F.pad(pixel_grid(height, width, lookup), (0, 1), value=1.0).flatten(0, 1)
         grid = (lookup @ points.T).mT.unflatten(1, (height, width))
         return F.grid_sample(images, grid, padding_mode=outside, align_corners=True)
+
+
+def warp(
+    images: Float[Tensor, "batch channels rows columns"],
+    poses: Float[Tensor, "batch 2 3"],
+    size: tuple[int, int] | None = None,
+    outside: Outside = "zeros",
+) -> Float[Tensor, "batch channels height width"]:
+    """Place each image at its pose: a scale of ½ makes it cover half the width."""
+    return resample(images, invert(poses), size, outside)

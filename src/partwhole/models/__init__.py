@@ -35,6 +35,9 @@ class System:
 _systems: dict[str, System | str] = {
     "capsnet": "partwhole.models.capsnet:SYSTEM",
     "cnn": "partwhole.models.cnn:SYSTEM",
+    "scae": "partwhole.models.scae:SCAE",
+    "pcae": "partwhole.models.scae:PCAE",
+    "ccae": "partwhole.models.scae:CCAE",
 }
 
 

@@ -9,7 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from partwhole.data import Batch, ImageFormat, Preprocessing, Source
+from partwhole.errors import RunError
 from partwhole.models.exhibits import Exhibit
+from partwhole.models.optimizers import MuonAdamW, muon_groups
+from partwhole.models.parses import Parse
 from partwhole.ops import Backend
 
 Metrics = dict[str, float]
@@ -35,6 +38,8 @@ class Inference(NamedTuple):
     scores: Tensor
     """[batch, len(model.labels)]. The highest is the prediction."""
     embedding: Tensor
+    owners: Tensor | None = None
+    """From a model that labels points: [batch, points] of indices into the labels, or -1."""
 
 
 class Model(nn.Module, ABC):
@@ -54,6 +59,8 @@ class Model(nn.Module, ABC):
     def __init__(self, config: Any, task: Task) -> None:
         super().__init__()
         self.config, self.task = config, task
+        self.memory: dict[str, Tensor] = {}
+        """What only training needs. It is saved in checkpoints, and not with the weights."""
 
     @classmethod
     def adapt(cls, config: Any, task: Task) -> Any:
@@ -70,15 +77,20 @@ class Model(nn.Module, ABC):
         """The number of parameters."""
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def check(self, batch_size: int, count: int) -> None:
-        """Refuse, before anything is written, to train on `count` items in such batches."""
+    def check(self, count: int) -> None:
+        """Refuse, before anything is written, to train on `count` items."""
 
     def default_steps(self, steps_per_epoch: int) -> int:
         """The budget when neither the user nor the preset gives one."""
         return min(max(30 * steps_per_epoch, 300), 6000)
 
-    def optimizer(self, lr: float) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.parameters(), lr, weight_decay=0.05, fused=True)
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        return MuonAdamW(muon_groups(self, (nn.Conv2d,)), lr, weight_decay=0.05)
+
+    @property
+    def largest_gradient(self) -> float | None:
+        """The norm that the gradient is clipped to, if any."""
+        return None
 
     def rate(self, step: int, progress: float) -> float:
         """The share of the peak learning rate: warm up, hold for a third, then fall to zero.
@@ -94,6 +106,13 @@ class Model(nn.Module, ABC):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Scalars to log. The one named "loss" is minimised."""
 
+    def whole_batch(self, rows: Tensor) -> Tensor:
+        """A loss that spans the batch declares so by passing its inputs through this."""
+        return rows
+
+    def revise(self, train: Source, before: float, after: float) -> None:
+        """Work to do after a step that took the progress from `before` to `after`."""
+
     def settle(self, train: Source) -> None:
         """Fit what gradients do not, just before the weights are saved for use."""
 
@@ -108,6 +127,9 @@ class Model(nn.Module, ABC):
         """The full measures. `train` loads the training part, if it is at hand."""
         return self.validate(source)
 
+    def parse(self, source: Source) -> Iterator[Parse]:
+        raise RunError(f"{type(self).__name__} does not parse its inputs. Train an scae for that.")
+
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         """What the report shows of held-out items."""
         return iter(())
@@ -118,6 +140,6 @@ class Model(nn.Module, ABC):
     @torch.no_grad()
     def infer_all(self, source: Source) -> Inference:
         results = [self.infer(batch.inputs) for batch in source.batches()]
-        return Inference(
-            *(torch.cat(column).float().cpu() for column in zip(*results, strict=True))
-        )
+        columns = zip(*results, strict=True)
+        joined: list[Any] = [None if c[0] is None else torch.cat(c).cpu() for c in columns]
+        return Inference(*joined)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
@@ -36,3 +37,29 @@ class Counts(Exhibit):
     counts: Int[Tensor, "rows columns"]
     rows: Sequence[str]
     columns: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Scatter(Exhibit):
+    """Embeddings, which the report maps to the plane. `groups` index `names`."""
+
+    points: Float[Tensor, "items dim"]
+    groups: Int[Tensor, " items"]
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class PointSets(Exhibit):
+    """Small sets of points in the plane, each point with a group. A negative group is grey."""
+
+    sets: Sequence[tuple[Float[Tensor, "points 2"], Int[Tensor, " points"]]]
+
+
+def palette(indices: Int[Tensor, "*batch"]) -> Float[Tensor, "*batch 3"]:
+    """An RGB colour for each index, with neighbours far apart. A negative index is grey."""
+    hue = (0.58 + 0.381966 * indices[..., None]) % 1
+    wheel = ((6 * hue + torch.tensor([0, 4, 2], device=indices.device)) % 6 - 3).abs() - 1
+    whiteness = 0.1 + 0.2 * (indices[..., None] // 5 % 3)
+    return (0.92 * (whiteness + (1 - whiteness) * wheel.clamp(0, 1))).where(
+        indices[..., None] >= 0, 0.5
+    )

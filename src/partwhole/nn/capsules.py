@@ -105,10 +105,12 @@ class RoutedCapsules(nn.Module):
 
         Under uniform couplings a whole's total then has length std √(parts whole_dim) / (2 wholes),
         and squash takes 1 to ½. Larger weights saturate the lengths. Smaller ones vanish in a
-        stack, because squash is quadratic near zero.
+        stack, because squash is quadratic near zero. With many wholes that rule would make single
+        votes so long that routing turns winner-takes-all, so their length is capped at 2.
         """
         parts, wholes, whole_dim, _ = self.weight.shape
-        nn.init.normal_(self.weight, std=2 * (wholes + self.leaky) / math.sqrt(parts * whole_dim))
+        vote_length = min((wholes + self.leaky) / math.sqrt(parts), 2)
+        nn.init.normal_(self.weight, std=2 * vote_length / math.sqrt(whole_dim))
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 

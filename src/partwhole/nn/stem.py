@@ -1,6 +1,7 @@
 """The convolutions that turn pixels into features, written as a short text."""
 
 import re
+from itertools import count
 
 import torch
 from torch import Tensor, nn
@@ -49,9 +50,20 @@ class Stem(nn.Sequential):
                 sides = [(n - least) // layer.stride[0] + 1 if n >= least else 0 for n in sides]
         return sides[0], sides[1]
 
+    def least_side(self, features: int) -> int:
+        """The smallest image side that gives a feature map of this side."""
+        return next(n for n in count(1) if self.output_size(n, n)[0] >= features)
+
     def forward(self, images: Tensor) -> Tensor:
         # Convolutions are fastest channels last. A copy sets those strides for one channel too.
         images = torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
         for layer in self:
             images = layer(images)
         return images
+
+
+def halvings(height: int, width: int) -> list[str]:
+    """Blocks that bring a large image near the size of a digit, for stems tuned on digits."""
+    if height * width <= 45 * 45:
+        return []
+    return ["3/2x16", *halvings((height + 1) // 2, (width + 1) // 2)]

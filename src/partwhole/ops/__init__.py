@@ -3,5 +3,13 @@
 from partwhole.ops.backends import Backend, kernel_level
 from partwhole.ops.routing import dynamic_routing, routing_couplings
 from partwhole.ops.squash import squash
+from partwhole.ops.templates import template_log_likelihood
 
-__all__ = ["Backend", "dynamic_routing", "kernel_level", "routing_couplings", "squash"]
+__all__ = [
+    "Backend",
+    "dynamic_routing",
+    "kernel_level",
+    "routing_couplings",
+    "squash",
+    "template_log_likelihood",
+]

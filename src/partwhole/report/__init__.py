@@ -33,6 +33,8 @@ def render_report(
     )
     environment.filters |= {
         "png": figures.png,
+        "colour": figures.colour,
+        "flattened": figures.flattened,
         "zoom": figures.zoom,
         "kind": lambda exhibit: type(exhibit).__name__,
         "largest_counts": figures.largest_counts,
@@ -45,6 +47,7 @@ def render_report(
         step=step,
         last=history[-1] if history else None,
         evaluation=evaluation,
+        dots=figures.dots,
         shown_metric=shown_metric,
         curves=figures.curves(history),
         exhibits=[e for e in exhibits if samples or isinstance(e, Counts)],

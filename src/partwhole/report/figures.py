@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 from torch import Tensor
 
-from partwhole.models.exhibits import Counts
+from partwhole.models.exhibits import Counts, palette
 
 INK, ACCENT = "#7b8494", "#2f7fd1"
 LARGEST_SIDE = 128
@@ -34,6 +34,29 @@ def zoom(image: Float[Tensor, "channels height width"], side: int) -> int:
     """The width to show an image at, so that its area is about that of a square of `side`."""
     _, height, width = image.shape
     return round(side * min(3.0, float((width / height) ** 0.5)))
+
+
+def colour(group: int) -> str:
+    return "#" + bytes((255 * palette(torch.tensor(group))).round().byte().tolist()).hex()
+
+
+def flattened(points: Float[Tensor, "items dim"]) -> Float[Tensor, "items 2"]:
+    """t-SNE, or the first two axes where there is too little for it."""
+    from sklearn.manifold import TSNE
+
+    if len(points.unique(dim=0)) < 4 or points.shape[1] <= 2:
+        return torch.nn.functional.pad(points, (0, 1))[:, :2]
+    mapping = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=400, random_state=0)
+    return torch.from_numpy(mapping.fit_transform(points.numpy()))
+
+
+def dots(points: Float[Tensor, "items 2"], groups: Tensor) -> list[tuple[float, float, int, str]]:
+    """Each point's x, y, group and colour, fitted into a square of 100 without stretching."""
+    low, high = points.aminmax(dim=0)
+    fitted = 50 + 96 * (points - (low + high) / 2) / (high - low).max().clamp_min(1e-12)
+    colours = {group: colour(group) for group in groups.unique().tolist()}
+    rows = zip(fitted.tolist(), groups.tolist(), strict=True)
+    return [(round(x, 1), round(y, 1), group, colours[group]) for (x, y), group in rows]
 
 
 def largest_counts(table: Counts, most: int = 30) -> list[tuple[str, str, int]]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
+from partwhole.models.base import Model
 from partwhole.training.folder import load_tensors, save_tensors
 
 
@@ -32,14 +33,15 @@ class State:
     """For each loss, its sum and its count since the last logged line."""
 
 
-def save_checkpoint(path: Path, state: State, model: nn.Module, optimizer: Optimizer) -> None:
+def save_checkpoint(path: Path, state: State, model: Model, optimizer: Optimizer) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    tensors |= {f"memory/{name}": tensor for name, tensor in model.memory.items()}
     for index, slots in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in slots.items()}
     save_tensors(path, tensors, asdict(state))
 
 
-def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> State:
+def load_checkpoint(path: Path, model: Model, optimizer: Optimizer) -> State:
     tensors, notes = load_tensors(path)
     weights = {}
     slots: dict[int, dict[str, Tensor]] = defaultdict(dict)
@@ -47,6 +49,8 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> State
         match key.split("/"):
             case ["model", name]:
                 weights[name] = tensor
+            case ["memory", name]:
+                model.memory[name] = tensor
             case ["optimizer", index, name]:
                 slots[int(index)][name] = tensor
     model.load_state_dict(weights)

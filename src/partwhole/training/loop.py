@@ -40,7 +40,7 @@ class Trainer:
         self.folder, self.settings, self.model = folder, settings, model
         self.train, self.validation = train, validation
         self.fabric = make_fabric(train.device, settings.precision)
-        optimizer = model.to(train.device).optimizer(settings.lr)
+        optimizer = model.to(train.device).optimizer(settings.lr, settings.batch_size)
         self.peak_rates = [group["lr"] for group in optimizer.param_groups]
         self.state = State()
         if folder.checkpoint.exists():
@@ -97,6 +97,8 @@ class Trainer:
                 state.elapsed = time.monotonic() - origin
                 before, progress = progress, max(progress, self.progress())
                 state.finished = progress >= 1
+                with self._inspecting():
+                    self.model.revise(self.train, before, progress)
                 validates = state.finished or _is_validation_due(state.step, before, progress)
                 measures = self._validate() if validates else {}
                 if validates or state.step % self.settings.log_every == 0:
@@ -118,7 +120,9 @@ class Trainer:
         weights = self._copy_weights() if state.step % 20 == 0 else None
         indices = batch_indices(len(self.train), settings.batch_size, settings.seed, state.step)
         with seeded(settings.seed, state.step, device=self.train.device):
-            losses = self.wrapped.loss(self.train.batch(indices, augment=True), progress)
+            batch = self.train.batch(indices, augment=True)
+            with self.fabric.autocast():
+                losses = self.wrapped.loss(batch, progress)
         values = {name: loss.item() for name, loss in losses.items()}
         if not math.isfinite(values["loss"]):
             self._diverged()
@@ -126,6 +130,10 @@ class Trainer:
             self.last_good = state.step, weights
         self.optimizer.zero_grad()
         self.fabric.backward(losses["loss"])
+        if (most := self.model.largest_gradient) is not None:
+            self.fabric.clip_gradients(
+                self.wrapped, self.optimizer, max_norm=most, error_if_nonfinite=False
+            )
         self.optimizer.step()
         state.step += 1
         state.seconds += time.perf_counter() - start
@@ -169,7 +177,7 @@ class Trainer:
         """Weights can be finite, yet so large that the outputs are not."""
         with self._inspecting():
             outputs = self.model.infer(next(self.train.batches(8)).inputs)
-        if not all(t.isfinite().all() for t in [*outputs, *self.model.state_dict().values()]):
+        if not all(t.isfinite().all() for t in [*outputs[:2], *self.model.state_dict().values()]):
             self._diverged()
 
     def _save_for_use(self) -> None:

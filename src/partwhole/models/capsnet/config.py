@@ -44,15 +44,6 @@ class CapsNetConfig:
         require_positive(self, "reconstruction_weight", or_zero=True)
 
 
-def default_stem(height: int, width: int) -> str:
-    """Halve large images until they are near the size of a digit, then go on as for digits."""
-    halvings = []
-    while height * width > 45 * 45:
-        halvings.append("3/2x16")
-        height, width = (height + 1) // 2, (width + 1) // 2
-    return ",".join([*halvings, "3x32p,3x48,3/2x64"])
-
-
 _PAPER = Settings(
     model=CapsNetConfig(
         stem="9x256",

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
 from partwhole.models.base import Inference, Task
-from partwhole.models.capsnet.config import CapsNetConfig, default_stem
+from partwhole.models.capsnet.config import CapsNetConfig
 from partwhole.models.classifier import Classifier
 from partwhole.models.exhibits import Exhibit, Sheet
 from partwhole.nn import (
@@ -23,6 +23,11 @@ from partwhole.nn import (
     margin_loss,
     reconstruction_loss,
 )
+from partwhole.nn.stem import halvings
+
+
+def default_stem(task: Task) -> str:
+    return ",".join([*halvings(*task.image_shape[1:]), "3x32p,3x48,3/2x64"])
 
 
 class CapsNet(Classifier):
@@ -39,7 +44,7 @@ class CapsNet(Classifier):
         weight = config.reconstruction_weight
         if weight is None:
             weight = 0.0005 * (784 / math.prod(task.image_shape))
-        stem = config.stem or default_stem(*task.image_shape[1:])
+        stem = config.stem or default_stem(task)
         return replace(config, stem=stem, reconstruction_weight=weight)
 
     def __init__(self, config: CapsNetConfig, task: Task) -> None:
@@ -77,7 +82,7 @@ class CapsNet(Classifier):
     def _count_parts(self, height: int, width: int) -> int:
         least = self.primary.kernel_size - 2 * self.primary.padding
         if min(self.stem.output_size(height, width)) < least:
-            side = next(n for n in range(1, 10**6) if self.stem.output_size(n, n)[0] >= least)
+            side = self.stem.least_side(least)
             raise SettingError(
                 f"Images of {height} x {width} are too small for this network, which needs "
                 f"{side} x {side}.\nPass --data.size {side} or more, or use the default preset."
@@ -119,9 +124,9 @@ class CapsNet(Classifier):
         total = margin + self.config.reconstruction_weight * redrawing
         return {"loss": total, "margin": margin, "reconstruction": redrawing}
 
-    def optimizer(self, lr: float) -> torch.optim.Optimizer:
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
         if self.config.recipe == "fast":
-            return super().optimizer(lr)
+            return super().optimizer(lr, batch_size)
         return torch.optim.Adam(self.parameters(), lr, fused=True)
 
     def rate(self, step: int, progress: float) -> float:

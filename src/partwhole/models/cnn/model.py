@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch
 from partwhole.models.base import Inference, Task
-from partwhole.models.capsnet.config import CapsNetConfig, default_stem
-from partwhole.models.capsnet.model import CapsNet
+from partwhole.models.capsnet.config import CapsNetConfig
+from partwhole.models.capsnet.model import CapsNet, default_stem
 from partwhole.models.classifier import Classifier
 from partwhole.models.cnn import CNNConfig
 from partwhole.nn import Stem
@@ -25,7 +25,7 @@ class CNN(Classifier):
     @classmethod
     def adapt(cls, config: CNNConfig, task: Task) -> CNNConfig:
         # The last block stands where CapsNet has its primary capsules.
-        config = replace(config, stem=config.stem or f"{default_stem(*task.image_shape[1:])},3x64")
+        config = replace(config, stem=config.stem or f"{default_stem(task)},3x64")
         if config.hidden is not None:
             return config
         with torch.device("meta"):

@@ -1,0 +1,117 @@
+"""Small sets of points in the plane."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.source import Preprocessing
+from partwhole.errors import DataError, SettingError, listed
+from partwhole.settings import DataSettings
+
+MOST_POINTS = 256
+
+
+@dataclass(frozen=True)
+class PointSetFormat(Preprocessing):
+    """A set is rows of (x, y), or of (x, y, present). A row of NaN is absent too.
+
+    It becomes [points, 3]: x and y from -1 to 1, then presence. Absent points pad shorter sets.
+    """
+
+    noun = "point sets"
+    suffixes = frozenset({".npy"})
+
+    centre: Sequence[float]
+    radius: float
+    """One for both axes, so that shapes are not stretched."""
+
+    def __str__(self) -> str:
+        return "sets of 2-D points"
+
+    @classmethod
+    def survey(cls, collection: Collection) -> "PointSurvey":
+        return PointSurvey(_read_sets(collection))
+
+    def is_one_item(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 2
+
+    def load(self, collection: Collection) -> Tensor:
+        sets = _read_sets(collection)
+        # In float64 until centred, for coordinates that lie far from the origin.
+        sets[..., :2] = (sets[..., :2] - self.centre) / self.radius * sets[..., 2:]
+        return torch.from_numpy(sets).float()
+
+    def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
+        """Each point's shape, numbered within its set, and -1 for an absent point."""
+        if any(item.point_labels is None for item in collection.items):
+            return None
+        present = _read_sets(collection)[..., 2] > 0
+        labels = np.full(present.shape, -1)
+        for row, here, item in zip(labels, present, collection.items, strict=True):
+            assert item.point_labels is not None
+            given = item.point_labels[here[: len(item.point_labels)]]
+            row[here] = np.unique(given, return_inverse=True)[1]
+        return torch.from_numpy(labels)
+
+
+def _read_set(item: Item) -> Array:
+    points = item.content
+    if isinstance(points, Path):
+        with points.open("rb") as file:
+            points = np.lib.format.read_array(file, allow_pickle=False)
+    if points.ndim != 2 or points.shape[1] not in (2, 3):
+        raise ValueError(f"has shape {points.shape}, not [points, 2] or [points, 3]")
+    if len(points) > MOST_POINTS:
+        raise ValueError(f"has {len(points):,} points, and the limit is {MOST_POINTS}")
+    rows = np.ones((len(points), 3))
+    rows[:, : points.shape[1]] = points
+    return rows
+
+
+def _read_sets(collection: Collection) -> Array:
+    read, problems = [], {}
+    for index, item in enumerate(collection.items):
+        try:
+            read.append(_read_set(item))
+        except (OSError, ValueError, EOFError) as error:
+            problems[index] = str(error)
+            read.append(np.zeros((0, 3)))
+    sets = np.zeros((len(read), max(1, *map(len, read)), 3))
+    for row, points in zip(sets, read, strict=True):
+        row[: len(points)] = points
+    sets[np.isnan(sets[..., :2]).all(-1)] = 0
+    faults = {
+        "has a coordinate that is not finite": ~np.isfinite(sets).all((1, 2)),
+        "has a third column that is not 0 or 1": ~np.isin(sets[..., 2], (0, 1)).all(1),
+    }
+    for fault, found in faults.items():
+        problems |= dict.fromkeys(np.flatnonzero(found).tolist(), fault)
+    if problems:
+        lines = [f"{collection.items[at].name}: {problems[at]}" for at in sorted(problems)]
+        raise DataError(
+            f"{collection.name} has point sets that cannot be read:\n{listed(lines)}\n"
+            "Give each set as rows of x, y, or of x, y, present."
+        )
+    return sets
+
+
+@dataclass(frozen=True)
+class PointSurvey:
+    sets: Array
+
+    def copies(self) -> Array:
+        return np.empty((0, 2), int)
+
+    def preprocessing(self, train: Sequence[int], settings: DataSettings) -> PointSetFormat:
+        if settings.size or settings.augment:
+            raise SettingError("--data.size and --data.augment are for images, not point sets.")
+        sets = self.sets[list(train)]
+        points = sets[sets[..., 2] > 0][:, :2]
+        if len(points) == 0 or (radius := np.ptp(points, axis=0).max() / 2) == 0:
+            raise DataError("The training sets hold no two different points.")
+        return PointSetFormat(((points.min(0) + points.max(0)) / 2).tolist(), float(radius))

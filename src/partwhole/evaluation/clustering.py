@@ -1,0 +1,50 @@
+"""Finding clusters, and scoring them against labels that they never saw."""
+
+import warnings
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+
+def kmeans(features: Float[Tensor, "items dim"], clusters: int) -> Float[Tensor, "clusters dim"]:
+    """The centres of the best of 20 starts. They are the same for any number of threads."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1), warnings.catch_warnings():
+        # An untrained model can give fewer distinct points than there are clusters.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        fitted = KMeans(clusters, n_init=20, random_state=0).fit(features.numpy())
+    return torch.from_numpy(fitted.cluster_centers_)
+
+
+def contingency(
+    labels: Int[Tensor, " items"], clusters: Int[Tensor, " items"], shape: tuple[int, int]
+) -> Int[Tensor, "labels clusters"]:
+    return torch.bincount(labels * shape[1] + clusters, minlength=shape[0] * shape[1]).view(shape)
+
+
+def matched_count(clusters: Int[Tensor, " items"], labels: Int[Tensor, " items"]) -> int:
+    """The items that are right under the best one-to-one matching of clusters to labels."""
+    from scipy.optimize import linear_sum_assignment
+
+    if len(labels) == 0:
+        return 0
+    table = contingency(labels, clusters, (int(labels.max()) + 1, int(clusters.max()) + 1)).numpy()
+    return int(table[linear_sum_assignment(table, maximize=True)].sum())
+
+
+def cluster_accuracy(clusters: Int[Tensor, " items"], labels: Int[Tensor, " items"]) -> float:
+    return matched_count(clusters, labels) / len(labels)
+
+
+def point_accuracy(owners: Int[Tensor, "sets points"], labels: Int[Tensor, "sets points"]) -> float:
+    """Matched in each set, over the points of all sets. A negative label marks an absent point."""
+    present = labels >= 0
+    right = sum(
+        matched_count(*(row[here] for row in pair))
+        for here, *pair in zip(present, owners, labels, strict=True)
+    )
+    return right / max(int(present.sum()), 1)

@@ -1,0 +1,146 @@
+"""The settings and presets of the three capsule autoencoders."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from partwhole.errors import SettingError
+from partwhole.settings import DataSettings, Settings, require_positive
+
+Recipe = Literal["fast", "paper", "official"]
+
+
+@dataclass(frozen=True)
+class PartConfig:
+    """The network."""
+
+    clusters: int = 10
+    """How many kinds of image to look for."""
+    parts: int = 16
+    """Part capsules, each with a template."""
+    template_size: int | None = None
+    """A template's side, in texels. By default 11, or 14 for colour."""
+    part_features: int = 16
+    """Numbers that a part carries besides its pose and presence."""
+    margin: int = 2
+    """Pixels added on each side of an image to make the canvas. Training shifts it within them."""
+    stem: str | None = None
+    """The encoder's convolutions, written as for capsnet. By default they follow the canvas."""
+    pixel_std: float = 0.25
+    """The deviation of each component of the pixel mixture."""
+    sobel: bool | None = None
+    """Reconstruct edges instead of pixels. By default only the published recipes do, for colour."""
+    coupled: bool = False
+    """Mix templates by their brightness instead of by learned alpha maps."""
+    image_weight: float | None = None
+    """The weight of the image likelihood. By default 1, scaled to a canvas of 1,024 values."""
+    recipe: Recipe = "fast"
+    """Decides the form of each layer, the initial weights and the optimiser."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "clusters", "parts", "template_size", "part_features", "pixel_std")
+        require_positive(self, "margin", "image_weight", or_zero=True)
+
+
+@dataclass(frozen=True)
+class StackConfig(PartConfig):
+    """The network."""
+
+    objects: int | None = None
+    """Object capsules. By default 3.2 for each cluster, and at least 32."""
+    masking: Literal["log", "official"] = "log"
+    """How presence enters attention. With official, only the most present part is seen."""
+    part_weight: float = 1.0
+    """The weight of the parts' likelihood under the objects' votes."""
+    deformation_weight: float = 10.0
+    """The weight that keeps objects rigid."""
+    sparsity_weights: tuple[float, ...] = (2.0, 0.35, 0.7, 0.2)
+    """Prior within and between examples, then posterior within and between."""
+    agreement_weight: float = 50.0
+    """The weight of the agreement loss, which the paper does not have."""
+    neighbours: int = 5
+    """Agree with one of this many nearest images. With 0, only with a warped copy."""
+    refresh: tuple[float, ...] = ()
+    """Shares of the budget at which neighbours are found again, from learned features."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "objects", "refresh")
+        weights = ("part_weight", "deformation_weight", "sparsity_weights", "agreement_weight")
+        require_positive(self, *weights, "neighbours", or_zero=True)
+        if len(self.sparsity_weights) != 4:
+            raise SettingError(f"sparsity-weights takes 4 numbers, not {self.sparsity_weights}.")
+
+
+@dataclass(frozen=True)
+class ConstellationConfig:
+    """The network."""
+
+    objects: int = 3
+    """Object capsules: the most shapes that a set can hold."""
+    votes: int = 4
+    """The most points in a shape."""
+    width: int = 64
+    """The width of the Set Transformer."""
+    layers: int = 4
+    """Its depth."""
+    deformation_weight: float = 10.0
+    """The weight that keeps objects rigid."""
+    lone_weight: float = 10.0
+    """The weight against capsules that explain a single point."""
+    attempts: int = 8
+    """Parse each set turned this many ways, and keep the likeliest parse."""
+    recipe: Recipe = "fast"
+    """Decides the form of each layer, the initial weights and the optimiser."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "objects", "votes", "width", "layers", "attempts")
+        require_positive(self, "deformation_weight", "lone_weight", or_zero=True)
+        if self.width % 4:
+            raise SettingError(f"width must divide among 4 heads, but is {self.width}.")
+
+
+def _published(model: Any) -> Settings[Any]:
+    data = DataSettings(augment="none")
+    return Settings(model=model, data=data, steps=300_000, batch_size=128, lr=3e-5)
+
+
+_OFFICIAL_PARTS = PartConfig(
+    parts=40,
+    margin=6,
+    stem="3/2x128,3/2x128,3x128,3x128",
+    pixel_std=1.0,
+    image_weight=1.0,
+    recipe="official",
+)
+_PAPER_PARTS = replace(_OFFICIAL_PARTS, parts=24, recipe="paper")
+_NO_ADDITIONS: dict[str, Any] = {"agreement_weight": 0.0, "neighbours": 0, "refresh": ()}
+
+PCAE_PRESETS = {
+    "default": Settings(model=PartConfig(), data=DataSettings(augment="none"), lr=2e-3),
+    "paper": _published(_PAPER_PARTS),
+    "official": _published(_OFFICIAL_PARTS),
+}
+
+SCAE_PRESETS = {
+    "default": Settings(model=StackConfig(), data=DataSettings(augment="strong"), lr=2e-3),
+    "paper": _published(
+        StackConfig(
+            **vars(_PAPER_PARTS), objects=24, sparsity_weights=(1, 1, 10, 10), **_NO_ADDITIONS
+        )
+    ),
+    "official": _published(
+        StackConfig(**vars(_OFFICIAL_PARTS), objects=32, masking="official", **_NO_ADDITIONS)
+    ),
+}
+
+_OFFICIAL_CCAE = Settings(
+    model=ConstellationConfig(width=128, attempts=1, recipe="official"),
+    steps=300_000,
+    batch_size=32,
+    lr=1e-4,
+)
+CCAE_PRESETS = {
+    "default": Settings(model=ConstellationConfig(), batch_size=128, lr=2e-3),
+    "paper": replace(_OFFICIAL_CCAE, model=replace(_OFFICIAL_CCAE.model, recipe="paper")),
+    "official": _OFFICIAL_CCAE,
+}

@@ -1,0 +1,189 @@
+"""The constellation autoencoder: object capsules that explain bare points."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from partwhole.data import Batch, PointSetFormat, Source
+from partwhole.evaluation.clustering import point_accuracy
+from partwhole.geometry import compose, invert, pose_map, transform_points
+from partwhole.geometry.poses import from_entries
+from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.models.exhibits import Exhibit, PointSets
+from partwhole.models.optimizers import MuonAdamW, muon_groups
+from partwhole.models.parses import Parse, objects_of, parts_of
+from partwhole.models.scae.config import ConstellationConfig
+from partwhole.models.scae.published import initialise_as_published, published_optimizer
+from partwhole.nn import Objects, SetTransformer, VoteDecoder, vote_mixture
+
+Sets = Float[Tensor, "batch points 3"]
+
+
+class Grouping(NamedTuple):
+    log_likelihood: Float[Tensor, " batch"]
+    owners: Int[Tensor, "batch points"]
+    """-1 for an absent point."""
+    pose: Float[Tensor, "batch objects 2 3"]
+    presence: Float[Tensor, "batch objects"]
+
+
+def linear_similarity(raw: Float[Tensor, "*batch 6"]) -> Float[Tensor, "*batch 2 3"]:
+    """A similarity from s cos θ and s sin θ themselves, so that no angle has to wrap around."""
+    cos, sin, _, _, x, y = raw.unbind(-1)
+    return from_entries(cos, -sin, x, sin, cos, y)
+
+
+class ConstellationAutoencoder(Model):
+    """Each capsule learns a shape, and votes for where its corners are. Points go to the best vote."""
+
+    config: ConstellationConfig
+    reads = PointSetFormat
+    supervised = False
+    score_meaning = "A score is an object capsule's presence. Each point lists its capsule."
+
+    def __init__(self, config: ConstellationConfig, task: Task) -> None:
+        super().__init__(config, task)
+        self.fast = config.recipe == "fast"
+        encoding = config.width if self.fast else 32
+        self.encoder = SetTransformer(
+            2,
+            config.objects,
+            encoding,
+            width=config.width,
+            layers=config.layers,
+            heads=4,
+            masking="official" if config.recipe == "official" else "log",
+        )
+        self.decoder = VoteDecoder(
+            config.objects,
+            config.votes,
+            encoding,
+            code=() if self.fast else (128, 32),
+            to_pose=linear_similarity if self.fast else partial(pose_map, similarity=True),
+        )
+        with torch.no_grad():
+            if self.fast:
+                self.decoder.mlp.get_parameter("2.weight").mul_(0.1)
+                self.decoder.pose_bias[:, 0] = 1
+                self.decoder.relations.normal_(std=0.5)
+            else:
+                initialise_as_published(self)
+                self.decoder.relations.uniform_(-0.447, 0.447)
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return [f"object-{index}" for index in range(self.config.objects)]
+
+    def _frame(self, sets: Sets, angle: Tensor) -> Float[Tensor, "batch 2 3"]:
+        """From a set to where the network sees it: centred, of unit spread, and turned."""
+        if not self.fast:
+            return torch.eye(2, 3, device=sets.device).expand(len(sets), 2, 3)
+        points, present = sets.split([2, 1], -1)
+        weights = present / present.sum(1, keepdim=True).clamp_min(1)
+        centre = (weights * points).sum(1, keepdim=True)
+        scale = (weights * (points - centre).square()).sum((1, 2)).clamp_min(1e-10).rsqrt()
+        cos, sin, (x, y) = scale * angle.cos(), scale * angle.sin(), centre[:, 0].T
+        return from_entries(cos, -sin, sin * y - cos * x, sin, cos, -sin * x - cos * y)
+
+    def _group(self, sets: Sets, angle: Tensor) -> tuple[Grouping, Objects]:
+        sets = sets.float()
+        frame, present = self._frame(sets, angle), sets[..., 2]
+        with torch.autocast(sets.device.type, enabled=False):
+            points = transform_points(frame, sets[..., :2]) * present[..., None]
+        objects = self.decoder(self.encoder(points, present))
+        # Any vote may explain any point, so each is a voter of its own.
+        votes = (t.flatten(1, 2)[:, :, None] for t in (objects.votes[..., 2], *objects[3:5]))
+        explanation = vote_mixture(points, present, *votes, normalised=True)
+        owners = explanation.log_posterior.argmax(1) // self.config.votes
+        pose = compose(invert(frame)[:, None], objects.pose.detach())
+        found = explanation.log_likelihood, owners.where(present > 0, -1), pose, objects.presence
+        return Grouping(*found), objects
+
+    def group(self, sets: Sets) -> Grouping:
+        """The likeliest of several attempts, each with the set turned another way."""
+        attempts = self.config.attempts if self.fast else 1
+        angles = torch.arange(attempts, device=sets.device) * (2 * math.pi / attempts)
+        tried = self._group(sets.repeat_interleave(attempts, 0), angles.repeat(len(sets)))[0]
+        best = tried.log_likelihood.view(-1, attempts).argmax(1)
+        best += attempts * torch.arange(len(sets), device=sets.device)
+        return Grouping(*(tensor[best] for tensor in tried))
+
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        angle = 2 * math.pi * torch.rand(len(batch.inputs), device=batch.inputs.device)
+        grouping, objects = self._group(batch.inputs, angle)
+        won = F.one_hot(grouping.owners + 1, self.config.objects + 1)[..., 1:].sum(1)
+        lone = F.binary_cross_entropy_with_logits(
+            objects.logit, (won > 1).float(), reduction="none"
+        )
+        terms = {
+            "points": -grouping.log_likelihood.mean(),
+            "lone": (lone * (won > 0)).sum(1).mean(),
+            "deformation": objects.deformation,
+        }
+        total = terms["points"] + self.config.lone_weight * terms["lone"]
+        return {"loss": total + self.config.deformation_weight * terms["deformation"], **terms}
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        return 10_000
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        if not self.fast:
+            return published_optimizer(self, lr, batch_size)
+        return MuonAdamW(muon_groups(self, (nn.Linear,)), lr, weight_decay=0.01)
+
+    @property
+    def largest_gradient(self) -> float | None:
+        return 10 if self.fast else None
+
+    def rate(self, step: int, progress: float) -> float:
+        return super().rate(step, progress) if self.fast else 1
+
+    def infer(self, inputs: Sets) -> Inference:
+        grouping = self.group(inputs)
+        return Inference(grouping.presence, grouping.presence, grouping.owners)
+
+    def _group_all(self, source: Source) -> Grouping:
+        found = (self.group(batch.inputs) for batch in source.batches())
+        return Grouping(*(torch.cat(column).cpu() for column in zip(*found, strict=True)))
+
+    def validate(self, source: Source) -> Metrics:
+        return {"points_loss": -float(self._group_all(source.sample(500)).log_likelihood.mean())}
+
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+        grouping = self._group_all(source)
+        metrics = {"points_loss": -float(grouping.log_likelihood.mean())}
+        if source.labels is None:
+            return metrics
+        return {"point_accuracy": point_accuracy(grouping.owners, source.labels), **metrics}
+
+    def parse(self, source: Source) -> Iterator[Parse]:
+        """Poses are in the units of the user's own points. Absent points are left out."""
+        assert isinstance(form := self.task.preprocessing, PointSetFormat)
+        to_own = torch.eye(2, 3, dtype=torch.float64) * form.radius
+        to_own[:, 2] = torch.tensor(form.centre, dtype=torch.float64)
+        for batch in source.batches():
+            columns = (
+                t.cpu() for t in (batch.indices, batch.inputs, *self.group(batch.inputs)[1:])
+            )
+            for index, rows, owners, pose, presence in zip(*columns, strict=True):
+                places = torch.eye(2, 3, dtype=torch.float64).repeat(len(rows), 1, 1)
+                places[..., 2] = transform_points(to_own, rows[:, :2].double())
+                points = tuple(p for p in parts_of(places, rows[:, 2], owners) if p.presence)
+                objects = objects_of(compose(to_own, pose.double()), presence, points)
+                yield Parse(source.ids[int(index)], objects, points)
+
+    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+        sets = next(source.batches(64)).inputs
+        rows = zip(sets.cpu(), self.group(sets).owners.cpu(), strict=True)
+        shown = [(points[by >= 0, :2], by[by >= 0]) for points, by in rows if (by >= 0).any()]
+        yield PointSets(
+            "Constellations",
+            "Each point has the colour of the capsule whose vote explains it best.",
+            shown[:24],
+        )

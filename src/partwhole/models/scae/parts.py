@@ -1,0 +1,190 @@
+"""The part capsule autoencoder: from an image to parts, and back through templates."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from partwhole.data import Batch, Source
+from partwhole.errors import SettingError
+from partwhole.geometry import pose_map
+from partwhole.models.base import Metrics, Task
+from partwhole.models.clusterer import Clusterer
+from partwhole.models.exhibits import Exhibit
+from partwhole.models.optimizers import MuonAdamW, muon_groups
+from partwhole.models.parses import Parse, objects_of, parts_of
+from partwhole.models.scae import pictures
+from partwhole.models.scae.canvas import Images, has_light_background, on_canvas, sobel_edges
+from partwhole.models.scae.config import PartConfig
+from partwhole.models.scae.published import initialise_as_published, published_optimizer
+from partwhole.nn import AttentionPooling, Parts, Stem, TemplateDecoder
+from partwhole.nn.stem import halvings
+from partwhole.nn.votes import noisy
+
+
+class PartEncoder(nn.Module):
+    """Convolutions, a bias that tells position, and attention pooling for each part."""
+
+    def __init__(self, config: PartConfig, channels: int, canvas: tuple[int, int]) -> None:
+        super().__init__()
+        assert config.stem is not None
+        self.fast = config.recipe == "fast"
+        self.stem = Stem(channels, config.stem, padded=self.fast, batch_norm=self.fast)
+        if min(grid := self.stem.output_size(*canvas)) < 1:
+            side = self.stem.least_side(1)
+            raise SettingError(
+                f"The canvas of {canvas[0]} x {canvas[1]} is too small for this encoder, which "
+                f"needs {side} x {side}.\nPass --data.size {side - 2 * config.margin} or more, "
+                "or a larger --model.margin."
+            )
+        self.position = nn.Parameter(torch.zeros(*grid, self.stem.channels))
+        self.pool = AttentionPooling(
+            self.stem.channels,
+            config.parts,
+            7 + config.part_features,
+            scrambled=config.recipe == "official",
+        )
+
+    def forward(self, canvases: Images) -> Parts:
+        pooled = self.pool(self.stem(canvases) + self.position.movedim(-1, 0)).float()
+        raw_pose, features, logit = pooled.split([6, pooled.shape[-1] - 7, 1], -1)
+        presence = noisy(logit[..., 0], self.training).sigmoid()
+        return Parts(pose_map(raw_pose, gains=not self.fast), presence, features)
+
+
+class PartAutoencoder(Clusterer):
+    """Its embedding is each part's presence, and its pose weighted by that presence."""
+
+    config: PartConfig
+    inverted: Tensor
+
+    @classmethod
+    def adapt(cls, config: Any, task: Task) -> Any:
+        channels, height, width = task.image_shape
+        canvas = height + 2 * config.margin, width + 2 * config.margin
+        followed = {
+            "template_size": 14 if channels == 3 else 11,
+            "stem": ",".join([*halvings(*canvas), "3/2x32,3/2x48,3x48,3x96"]),
+            "sobel": channels == 3 and config.recipe != "fast",
+            "image_weight": 1024 / (channels * math.prod(canvas)),
+        }
+        return replace(config, **{k: v for k, v in followed.items() if getattr(config, k) is None})
+
+    def __init__(self, config: PartConfig, task: Task, embedding_dim: int | None = None) -> None:
+        fast = config.recipe == "fast"
+        dim = embedding_dim or 7 * config.parts
+        super().__init__(config, task, config.clusters, dim, cosine=fast)
+        assert config.template_size is not None
+        channels, height, width = task.image_shape
+        self.canvas = height + 2 * config.margin, width + 2 * config.margin
+        self.encoder = PartEncoder(config, channels, self.canvas)
+        self.decoder = TemplateDecoder(
+            config.parts,
+            config.part_features,
+            channels,
+            config.template_size,
+            std=config.pixel_std,
+            alpha_gain=3 if fast else 1,
+            coupled=config.coupled,
+            backend=task.backend,
+        )
+        self.register_buffer("inverted", torch.tensor(False))
+        if fast:
+            self._initialise_parts()
+        else:
+            initialise_as_published(self)
+
+    @torch.no_grad()
+    def _initialise_parts(self) -> None:
+        """Parts start small, spread out and bright, on a dark background."""
+        value = self.encoder.pool.value
+        assert value.bias is not None
+        value.weight[..., :6] *= 0.1
+        value.bias[..., :2] = -0.7
+        value.bias[..., 4:6].uniform_(-0.4, 0.4)
+        self.decoder.background.fill_(-3)
+        if not self.config.coupled:
+            self.decoder.logits.normal_(std=0.3)
+            self.decoder.colour.get_parameter("2.bias").fill_(2)
+
+    def prepare(self, train: Source) -> None:
+        self.inverted.fill_(has_light_background(next(train.batches(256)).inputs))
+
+    def see(self, images: Images) -> tuple[Images, Parts]:
+        """The canvas and its parts. Templates are light on dark, so ink on paper is inverted."""
+        images = torch.where(self.inverted, 1 - images, images)
+        canvases = on_canvas(images, self.config.margin, shifted=self.training)
+        return canvases, self.encoder(canvases)
+
+    def target(self, canvases: Images) -> Images:
+        return sobel_edges(canvases) if self.config.sobel else canvases
+
+    def image_loss(self, canvases: Images, parts: Parts) -> Tensor:
+        """The negative log-likelihood, less the constant that even a perfect fit would pay."""
+        floor = canvases[0].numel() * math.log(self.config.pixel_std * math.sqrt(2 * math.pi))
+        excess: Tensor = -self.decoder(self.target(canvases), parts).mean() - floor
+        return excess
+
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        assert self.config.image_weight is not None
+        return {"loss": self.config.image_weight * self.image_loss(*self.see(batch.inputs))}
+
+    def embed(self, images: Images) -> Tensor:
+        parts = self.see(images)[1]
+        described = F.pad(parts.pose.flatten(2), (1, 0), value=1.0)
+        return (parts.presence[..., None] * described).flatten(1)
+
+    def validate(self, source: Source) -> Metrics:
+        total = sum(
+            len(b.inputs) * float(self.image_loss(*self.see(b.inputs))) for b in source.batches()
+        )
+        return {"image_loss": total / len(source)}
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        return min(max(40 * steps_per_epoch, 600), 8000)
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        if self.config.recipe != "fast":
+            return published_optimizer(self, lr, batch_size)
+        maps = [p for name, p in self.decoder.named_parameters() if name in ("logits", "alpha")]
+        groups = muon_groups(self, (nn.Conv2d,), but=maps)
+        return MuonAdamW([*groups, {"params": maps, "lr": 5 * lr}], lr, weight_decay=0)
+
+    @property
+    def largest_gradient(self) -> float | None:
+        return 200 if self.config.recipe == "fast" else None
+
+    def rate(self, step: int, progress: float) -> float:
+        return min((step + 1) / 50, 1, 3 * (1 - progress)) if self.config.recipe == "fast" else 1
+
+    def explain(self, parts: Parts) -> tuple[Tensor, Tensor, Tensor]:
+        """Object poses and presences, and each part's owner or -1. Parts alone have no objects."""
+        owners = torch.full_like(parts.presence, -1, dtype=torch.long)
+        return parts.pose[:, :0], parts.presence[:, :0], owners
+
+    def parse(self, source: Source) -> Iterator[Parse]:
+        sides = self.task.image_shape[:0:-1]  # Poses leave the canvas for the image, x first.
+        scale = torch.tensor([[(n + 2 * self.config.margin - 1) / max(n - 1, 1)] for n in sides])
+        for batch in source.batches():
+            parts = self.see(batch.inputs)[1]
+            columns = (t.cpu() for t in (batch.indices, *parts[:2], *self.explain(parts)))
+            for index, pose, presence, object_pose, object_presence, owners in zip(
+                *columns, strict=True
+            ):
+                found = parts_of(scale * pose, presence, owners)
+                objects = objects_of(scale * object_pose, object_presence, found)
+                yield Parse(source.ids[int(index)], objects, found)
+
+    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+        canvases, parts = self.see(next(source.sample(256).batches(256)).inputs)
+        yield pictures.templates(self.decoder, parts)
+        few = Parts(*(tensor[:14] for tensor in parts))
+        seen = [("input", torch.where(self.inverted, 1 - canvases[:14], canvases[:14]))]
+        if self.config.sobel or self.inverted:
+            seen.append(("target", self.target(canvases[:14])))
+        yield pictures.reconstructions(self.decoder, few, self.explain(few)[2], seen)
+        yield from super().exhibits(source)

@@ -1,0 +1,65 @@
+import importlib
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from samples import shapes, write_folder
+
+import partwhole as pw
+from partwhole.ops import backends
+
+# `make sanitize` points this at its own build, whose every width runs on any machine.
+SANITIZED = os.environ.get("PARTWHOLE_TEST_KERNELS")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Every test is seeded, and runs in an empty folder with an empty data cache."""
+    torch.manual_seed(0)
+    monkeypatch.setenv("PARTWHOLE_DATA", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(
+    scope="session", params=backends.LEVELS if SANITIZED else backends.runnable_levels()
+)
+def kernel_module(request):
+    name = f"_kernels_{request.param}"
+    if not SANITIZED:
+        return importlib.import_module(f"partwhole.{name}")
+    (path,) = (request.config.rootpath / SANITIZED).glob(f"{name}.*")
+    return importlib.util.module_from_spec(importlib.util.spec_from_file_location(name, path))
+
+
+@pytest.fixture
+def each_level(kernel_module, monkeypatch):
+    """Repeats a test on each build of the kernels that this machine can run."""
+    monkeypatch.setattr(backends, "_kernels", kernel_module)
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory) -> Path:
+    return write_folder(tmp_path_factory.mktemp("pictures"), *shapes(90))
+
+
+@pytest.fixture(scope="session")
+def trained(pictures, tmp_path_factory):
+    """A capsnet that has learned `pictures`. Tests must not change it."""
+    return pw.train("capsnet", pictures, steps=50, out=tmp_path_factory.mktemp("run"), quiet=True)
+
+
+@pytest.fixture
+def official_values():
+    """Optional: tensors recorded from the SCAE authors' code, named by $PARTWHOLE_SCAE_VALUES."""
+    return os.environ.get("PARTWHOLE_SCAE_VALUES") or pytest.skip(
+        "PARTWHOLE_SCAE_VALUES is not set"
+    )

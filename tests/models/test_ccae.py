@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import partwhole as pw
+from partwhole.data.constellations import generate_constellations
+
+
+def pairs(count, seed=0):
+    """Two short level dashes, anywhere, far from the origin."""
+    random = np.random.default_rng(seed)
+    starts = random.uniform(0, 10, (count, 2, 1, 2))
+    return (500 + starts + [[0, 0], [1, 0]]).reshape(count, 4, 2), np.tile([0, 0, 1, 1], (count, 1))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    small = {"model": {"objects": 2, "votes": 2, "width": 32, "layers": 2}}
+    return pw.train(
+        "ccae", pairs(1000), config=small, steps=250, out=tmp_path_factory.mktemp("ccae")
+    )
+
+
+def test_it_groups_the_users_own_points(run):
+    assert run.evaluate()["point_accuracy"] > 0.9
+    assert "Constellations" in (run.path / "report.html").read_text()
+
+
+def test_order_and_padding_do_not_change_the_groups(run):
+    points = np.array([[501.0, 501], [502, 501], [507, 508], [508, 508]])
+    padded = np.vstack([[np.nan, np.nan], points[::-1]])
+    plain, moved = (prediction["points"] for prediction in run.predict([points, padded]))
+    assert plain[0] == plain[1] != plain[2] == plain[3]
+    assert moved == {4 - row: label for row, label in plain.items()}
+
+
+def test_a_parse_is_in_the_users_units(run):
+    points = pairs(1, seed=1)[0][0]
+    (parse,) = run.parse(points)
+    assert np.array([part.pose for part in parse.parts])[..., 2] == pytest.approx(points, abs=1e-3)
+    assert sum(len(found.parts) for found in parse.objects) == 4
+
+
+@pytest.mark.parametrize("preset", ["default", "paper", "official"])
+def test_every_preset_takes_constellations_with_empty_scenes(preset):
+    sets, shapes = generate_constellations(80, seed=0)
+    run = pw.train("ccae", (sets, shapes), preset=preset, steps=2, report=False)
+    assert 0 < run.evaluate()["point_accuracy"] <= 1
+    assert run.predict(np.zeros((3, 3)))[0]["points"] == {}

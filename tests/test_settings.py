@@ -1,0 +1,54 @@
+import pytest
+
+from partwhole import SettingError
+from partwhole.models import find_system
+from partwhole.settings import read_config, updated
+
+PAPER = find_system("capsnet").preset("paper")
+
+
+def test_values_are_laid_over_the_preset():
+    changed = updated(PAPER, {"Batch-Size": 8.0, "model": {"leaky": True}, "data": {"size": 32}})
+    assert (changed.batch_size, changed.model.leaky, changed.data.size) == (8, True, (32,))
+    assert (changed.lr, changed.model.stem, changed.data.augment) == (1e-3, "9x256", "shift")
+
+
+def test_a_budget_replaces_the_presets():
+    assert updated(PAPER, {"minutes": 2}).budget == {"minutes": 2}
+    assert updated(PAPER, {"minutes": None}).budget == {"steps": 300_000}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"model": {"iteration": 1}}, "Did you mean 'model.iterations'"),
+        ({"iterations": 1}, "Did you mean 'model.iterations'"),
+        ({"backend": "fuse"}, "Did you mean 'fused'"),
+        ({"epochs": 1, "steps": 1}, "one budget"),
+        ({"steps": 1.5}, "whole number"),
+        ({"steps": True}, "whole number"),
+        ({"lr": float("nan")}, "above zero"),
+        ({"seed": -1}, "zero or more"),
+        ({"model": "capsnet"}, "table of settings"),
+        ({"log-every": 1, "log_every": 2}, "twice"),
+        ({"data": {"size": [1, 2, 3]}}, "a height and a width"),
+    ],
+)
+def test_bad_values_are_refused(values, message):
+    with pytest.raises(SettingError, match=message):
+        updated(PAPER, values)
+
+
+def test_a_config_saved_on_windows_reads_the_same(tmp_path):
+    (path := tmp_path / "c.toml").write_bytes(
+        b"\xef\xbb\xbfsteps = 3\r\n\r\n[model]\r\nleaky = true"
+    )
+    assert read_config(path) == {"steps": 3, "model": {"leaky": True}}
+
+
+@pytest.mark.parametrize(("content", "message"), [(b"a = ", "not valid TOML"), (b"\xff", "UTF-8")])
+def test_a_broken_config_is_named(tmp_path, content, message):
+    (path := tmp_path / "c.toml").write_bytes(content)
+    with pytest.raises(SettingError, match=f"c.toml.*{message}"):
+        read_config(path)
