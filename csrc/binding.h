@@ -32,5 +32,6 @@ void require_shape(const char* name, const Array& array, std::initializer_list<I
 void bind_routing(nb::module_& module);
 void bind_squash(nb::module_& module);
 void bind_templates(nb::module_& module);
+void bind_tiles(nb::module_& module);
 
 }  // namespace partwhole

@@ -7,4 +7,5 @@ DEFINE_MODULE(PARTWHOLE_MODULE, module) {
   partwhole::bind_routing(module);
   partwhole::bind_squash(module);
   partwhole::bind_templates(module);
+  partwhole::bind_tiles(module);
 }

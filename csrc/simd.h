@@ -13,11 +13,11 @@ namespace partwhole {
 using Index = std::int64_t;
 
 constexpr Index LANES = PARTWHOLE_LANES;
-typedef float Vec __attribute__((vector_size(4 * LANES), may_alias));
+typedef float Vec __attribute__((vector_size(4 * LANES)));
 
 // A vector of at most 8, for work whose natural width is 8.
 constexpr Index SPAN = LANES < 8 ? LANES : 8;
-typedef float Span __attribute__((vector_size(4 * SPAN), may_alias));
+typedef float Span __attribute__((vector_size(4 * SPAN)));
 
 // The vector of 32-bit integers that is as wide as V.
 template <class V>

@@ -30,7 +30,9 @@ def kernel_module(request):
     if not SANITIZED:
         return importlib.import_module(f"partwhole.{name}")
     (path,) = (request.config.rootpath / SANITIZED).glob(f"{name}.*")
-    return importlib.util.module_from_spec(importlib.util.spec_from_file_location(name, path))
+    spec = importlib.util.spec_from_file_location(name, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
 
 
 @pytest.fixture
@@ -55,11 +57,3 @@ def pictures(tmp_path_factory) -> Path:
 def trained(pictures, tmp_path_factory):
     """A capsnet that has learned `pictures`. Tests must not change it."""
     return pw.train("capsnet", pictures, steps=50, out=tmp_path_factory.mktemp("run"), quiet=True)
-
-
-@pytest.fixture
-def official_values():
-    """Optional: tensors recorded from the SCAE authors' code, named by $PARTWHOLE_SCAE_VALUES."""
-    return os.environ.get("PARTWHOLE_SCAE_VALUES") or pytest.skip(
-        "PARTWHOLE_SCAE_VALUES is not set"
-    )

@@ -68,7 +68,7 @@ def test_wrong_test_labels_lower_the_score(trained):
 def test_classes_are_matched_by_name(trained):
     later = LABELS != "bar"
     assert trained.evaluate((IMAGES[later], LABELS[later]))["accuracy"] > 0.9
-    with pytest.raises(pw.DataError, match="'Boxes' .did you mean 'box'"):
+    with pytest.raises(pw.DataError, match=r"'Boxes' \(did you mean 'box'"):
         trained.evaluate((IMAGES[:2], ["post", "Boxes"]))
 
 

@@ -161,7 +161,7 @@ def _plan(
         package_versions(),
     )
     model = record.build_model(settings.backend)
-    model.check(len(split.train))
+    model.check(len(split.train), settings.batch_size)
     if not settings.budget:
         steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
         record = replace(record, settings=replace(record.settings, steps=steps))

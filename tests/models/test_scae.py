@@ -37,8 +37,13 @@ def run(tmp_path_factory):
 
 
 @pytest.mark.parametrize("backend", ["fused", "reference"])
-def test_values_from_the_authors_code(official_values, backend):
-    v = {name: torch.from_numpy(array) for name, array in np.load(official_values).items()}
+def test_values_from_the_authors_code(backend):
+    """Four MNIST digits (LeCun, Cortes, Burges) on their way through a perturbed model, noise off.
+
+    The expected values are what the code of Kosiorek and others, at commit c3afa83, gave for them.
+    """
+    recorded = np.load(Path(__file__).with_name("scae-official-values.npz"))
+    v = {name: torch.from_numpy(array) for name, array in recorded.items()}
     assert_close(pose_map(v["raw_pose"]), v["part_pose"])
     image = template_log_likelihood(
         v["image"],

@@ -29,10 +29,14 @@ def test_attention_is_torchs_with_log_presence_added():
     theirs.in_proj_bias.data = torch.cat([layer.bias for layer in inputs])
     theirs.out_proj.load_state_dict(ours.out.state_dict())
     lift = nn.Linear(3, 8)
-    queries, members, presence = torch.randn(2, 4, 8), torch.randn(2, 5, 3), torch.rand(2, 5)
+    queries, members, presence = (
+        torch.randn(4, 8).expand(2, 4, 8),
+        torch.randn(2, 5, 3),
+        torch.rand(2, 5),
+    )
     want = theirs(queries, lift(members), lift(members), key_padding_mask=presence.log())[0]
     assert_close(ours(queries, lift(members), presence), want)
-    assert_close(ours(queries, members, presence, lift), want)
+    assert_close(ours.pool(queries[0], members, presence, lift), want)
 
 
 def test_official_masking_sees_only_the_most_present_member():

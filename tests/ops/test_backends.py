@@ -6,7 +6,14 @@ from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 from partwhole import SettingError
-from partwhole.ops import backends, dynamic_routing, kernel_level, squash, template_log_likelihood
+from partwhole.ops import (
+    backends,
+    conv3x3,
+    dynamic_routing,
+    kernel_level,
+    squash,
+    template_log_likelihood,
+)
 
 RANDOM = torch.Generator().manual_seed(0)
 WEIGHT = torch.randn(2, 3, 4, 3, generator=RANDOM)
@@ -27,7 +34,12 @@ def routing(x, backend="auto"):
     return dynamic_routing(x, WEIGHT, backend=backend)
 
 
-@pytest.fixture(params=[squash, routing, likelihood])
+def convolution(x, backend="auto"):
+    maps = (x @ x.mT).repeat(16, 32, 2, 2)
+    return conv3x3(maps, maps[:1, :, 1:, 1:].expand(96, -1, -1, -1) / 100, backend=backend)
+
+
+@pytest.fixture(params=[squash, routing, likelihood, convolution])
 def op(request):
     return request.param
 
@@ -56,6 +68,7 @@ def test_float64_is_never_narrowed(op, x):
         op(x.double(), backend="fused")
 
 
+@pytest.mark.parametrize("op", [squash, routing, likelihood])
 @pytest.mark.parametrize("backend", ["fused", "reference"])
 def test_autocast_leaves_float32(op, x, backend):
     with torch.autocast("cpu", torch.bfloat16):
@@ -63,7 +76,7 @@ def test_autocast_leaves_float32(op, x, backend):
     assert_close(got, op(x, backend=backend))
 
 
-@pytest.mark.parametrize("op", [squash, routing])
+@pytest.mark.parametrize("op", [squash, routing, convolution])
 def test_forward_mode_is_right_or_refused(op, x):
     tangent, exact = torch.randn_like(x), x.double()
     want = ((op(exact + 1e-6 * tangent.double()) - op(exact)) / 1e-6).float()
@@ -80,7 +93,7 @@ def test_forward_mode_through_templates_is_refused(x):
         torch.func.jvp(likelihood, (x,), (x,))
 
 
-@pytest.mark.parametrize("op", [squash, routing])
+@pytest.mark.parametrize("op", [squash, routing, convolution])
 def test_second_derivatives_match_the_reference(op, x):
     def second(backend):
         total = op(x.requires_grad_(), backend=backend).sum()

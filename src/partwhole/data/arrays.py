@@ -96,7 +96,9 @@ def _labels(
     if not hasattr(y, "__len__") or getattr(y, "ndim", 1) == 0:
         raise DataError(f"{name} is one value. Expected a label for each item.")
     if len(y) == len(rows) and all(
-        np.shape(row)[1:] in ((2,), (3,)) and np.shape(each) == np.shape(row)[:1]
+        not isinstance(row, Path)
+        and row.shape[1:] in ((2,), (3,))
+        and np.shape(each) == row.shape[:1]
         for row, each in zip(rows, y, strict=True)
     ):
         return [{"point_labels": np.asarray(each)} for each in y]

@@ -21,7 +21,7 @@ def _entries(pose: Pose) -> tuple[Tensor, ...]:
 
 def from_entries(*entries: Tensor) -> Pose:
     """The pose with these six entries, row by row."""
-    return torch.stack(entries).movedim(0, -1).unflatten(-1, (2, 3))
+    return torch.stack(entries).movedim(0, -1).view(*entries[0].shape, 2, 3)
 
 
 def pose_map(

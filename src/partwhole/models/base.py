@@ -77,8 +77,8 @@ class Model(nn.Module, ABC):
         """The number of parameters."""
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def check(self, count: int) -> None:
-        """Refuse, before anything is written, to train on `count` items."""
+    def check(self, count: int, batch_size: int) -> None:
+        """Refuse, before anything is written, to train on `count` items in such batches."""
 
     def default_steps(self, steps_per_epoch: int) -> int:
         """The budget when neither the user nor the preset gives one."""
@@ -110,8 +110,13 @@ class Model(nn.Module, ABC):
         """A loss that spans the batch declares so by passing its inputs through this."""
         return rows
 
-    def revise(self, train: Source, before: float, after: float) -> None:
-        """Work to do after a step that took the progress from `before` to `after`."""
+    @property
+    def revisions(self) -> Sequence[float]:
+        """The shares of the budget after which the loop calls `revise`."""
+        return ()
+
+    def revise(self, train: Source) -> None:
+        """Work to do on the whole training part, between steps."""
 
     def settle(self, train: Source) -> None:
         """Fit what gradients do not, just before the weights are saved for use."""

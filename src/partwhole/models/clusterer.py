@@ -45,7 +45,7 @@ class Clusterer(Model):
     def labels(self) -> Sequence[str]:
         return [f"cluster-{index}" for index in range(len(self.centres))]
 
-    def check(self, count: int) -> None:
+    def check(self, count: int, batch_size: int) -> None:
         if count < 2 * len(self.centres):
             raise SettingError(
                 f"{count} training images are too few for {len(self.centres)} clusters, which need "

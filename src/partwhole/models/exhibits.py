@@ -56,10 +56,10 @@ class PointSets(Exhibit):
 
 
 def palette(indices: Int[Tensor, "*batch"]) -> Float[Tensor, "*batch 3"]:
-    """An RGB colour for each index, with neighbours far apart. A negative index is grey."""
-    hue = (0.58 + 0.381966 * indices[..., None]) % 1
-    wheel = ((6 * hue + torch.tensor([0, 4, 2], device=indices.device)) % 6 - 3).abs() - 1
-    whiteness = 0.1 + 0.2 * (indices[..., None] // 5 % 3)
-    return (0.92 * (whiteness + (1 - whiteness) * wheel.clamp(0, 1))).where(
-        indices[..., None] >= 0, 0.5
-    )
+    """An RGB colour for each index, the most distinct first. A negative index is grey."""
+    from matplotlib import colormaps
+
+    paired, more = (colormaps[name](range(20))[:, :3].tolist() for name in ("tab20", "tab20b"))
+    del paired[14:16]  # The greys.
+    colours = torch.tensor(paired[::2] + paired[1::2] + more[2::4] + more[3::4] + more[1::4])
+    return colours.to(indices.device)[indices % len(colours)].where(indices[..., None] >= 0, 0.5)

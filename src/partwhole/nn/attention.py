@@ -32,29 +32,45 @@ class Attention(nn.Module):
         self.heads, self.masking = heads, masking
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
 
+    def _weights(self, products: Tensor, presence: Tensor) -> Tensor:
+        scale, presence = math.sqrt(self.heads / self.key.out_features), widened(presence)
+        bias = safe_log(presence) if self.masking == "log" else -1e32 * scale * (1 - presence)
+        return (scale * products + bias[:, None, None]).softmax(-1).to(products.dtype)
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        return x.view(*x.shape[:-1], self.heads, x.shape[-1] // self.heads).transpose(-3, -2)
+
     def forward(
         self,
         queries: Float[Tensor, "#batch queries width"],
-        members: Float[Tensor, "batch members _"],
+        members: Float[Tensor, "batch members width"],
         presence: Float[Tensor, "batch members"],
-        lift: nn.Linear | None = None,
     ) -> Float[Tensor, "batch queries width"]:
-        """Attend to `lift(members)`. The lift is folded into the weights, which is far cheaper."""
-        keys, values = (
-            F.linear(members, layer.weight @ lift.weight, layer(lift.bias))
-            if lift
-            else layer(members)
-            for layer in (self.key, self.value)
+        q, k, v = map(self._by_head, (self.query(queries), self.key(members), self.value(members)))
+        attended = self._weights(q @ k.mT, presence) @ v
+        result: Tensor = self.out(attended.transpose(1, 2).flatten(2))
+        return result
+
+    def pool(
+        self,
+        queries: Float[Tensor, "queries width"],
+        members: Float[Tensor, "batch members narrow"],
+        presence: Float[Tensor, "batch members"],
+        lift: nn.Linear,
+    ) -> Float[Tensor, "batch queries width"]:
+        """`self(queries, lift(members), presence)` for queries that the whole batch shares.
+
+        All the linear maps are multiplied together first, so each sample's work stays narrow. The
+        keys' bias is the same for every member, and cancels in the softmax.
+        """
+        to_keys, to_values = (
+            self._by_head((m.weight @ lift.weight).T) for m in (self.key, self.value)
         )
-        q, k, v = (
-            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for x in (self.query(queries), keys, values)
-        )
-        scale, presence = 1 / math.sqrt(q.shape[-1]), widened(presence)
-        bias = safe_log(presence) if self.masking == "log" else -1e32 * scale * (1 - presence)
-        weights = ((q * scale) @ k.mT + bias[:, None, None]).softmax(-1).to(v.dtype)
-        attended: Tensor = self.out((weights @ v).transpose(1, 2).flatten(2))
-        return attended
+        probes = self._by_head(self.query(queries)) @ to_keys.mT
+        weights = self._weights(torch.einsum("hqn,bmn->bhqm", probes, members), presence)
+        pooled = (weights @ members[:, None]).transpose(1, 2).flatten(2)
+        to_result = (to_values @ self._by_head(self.out.weight).mT).flatten(0, 1)
+        return F.linear(pooled, to_result.T, self.out(self.value(lift.bias)))
 
 
 class SetBlock(nn.Module):
@@ -98,8 +114,8 @@ class SetTransformer(nn.Module):
         self.roles = nn.Parameter(0.3 * torch.randn(roles, width)) if roles else None
         self.blocks = nn.ModuleList(SetBlock(width, heads, masking) for _ in range(layers))
         self.lift = nn.Linear(width, output_dim)
-        self.queries = nn.Parameter(torch.randn(1, outputs, output_dim))
-        self.pool = Attention(output_dim, heads, masking)
+        self.queries = nn.Parameter(torch.randn(outputs, output_dim))
+        self.attention = Attention(output_dim, heads, masking)
 
     def forward(
         self,
@@ -113,5 +129,4 @@ class SetTransformer(nn.Module):
             members = members + self.roles
         for block in self.blocks:
             members = block(members, presence)
-        encoded: Tensor = self.pool(self.queries, members, presence, self.lift)
-        return encoded
+        return self.attention.pool(self.queries, members, presence, self.lift)

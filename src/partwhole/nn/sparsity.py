@@ -35,7 +35,7 @@ def prior_sparsity(presence: Float[Tensor, "batch objects"], classes: int) -> Sp
 def posterior_sparsity(mass: Float[Tensor, "batch objects"]) -> Sparsity:
     """Entropies, in nats, of the share of the parts that each object explains.
 
-    Minimise `within`, so that an example uses few capsules. Maximise `between`, so that all are used.
+    Minimise `within`, so an example uses few capsules. Maximise `between`, so all are used.
     """
 
     def entropy(weights: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from partwhole.errors import SettingError
+from partwhole.ops import Backend, conv3x3
 
 BLOCK = re.compile(r"([1-9]\d*)(?:/([1-9]\d*))?x([1-9]\d*)(p?)")
 
@@ -19,9 +20,17 @@ class Stem(nn.Sequential):
     """
 
     def __init__(
-        self, channels: int, blocks: str, *, padded: bool = True, batch_norm: bool = True
+        self,
+        channels: int,
+        blocks: str,
+        *,
+        padded: bool = True,
+        batch_norm: bool = True,
+        backend: Backend = "auto",
     ) -> None:
         super().__init__()
+        # Even when all else must be fused, each convolution takes whichever way is faster.
+        self.backend: Backend = "reference" if backend == "reference" else "auto"
         for block in blocks.lower().replace(" ", "").split(","):
             if not (match := BLOCK.fullmatch(block)):
                 raise SettingError(
@@ -58,7 +67,14 @@ class Stem(nn.Sequential):
         # Convolutions are fastest channels last. A copy sets those strides for one channel too.
         images = torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
         for layer in self:
-            images = layer(images)
+            if isinstance(layer, nn.Conv2d) and (layer.kernel_size, layer.stride) == (
+                (3, 3),
+                (1, 1),
+            ):
+                images = conv3x3(images, layer.weight, int(layer.padding[0]), backend=self.backend)
+                images = images if layer.bias is None else images + layer.bias[:, None, None]
+            else:
+                images = layer(images)
         return images
 
 

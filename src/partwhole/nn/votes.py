@@ -28,8 +28,8 @@ class Objects(NamedTuple):
     votes: Float[Tensor, "batch objects votes 2 3"]
     vote_presence: Float[Tensor, "batch objects votes"]
     vote_std: Float[Tensor, "batch objects votes"]
-    deformation: Float[Tensor, ""]
-    """½ Σ Δ², averaged over the batch."""
+    deformation: Float[Tensor, " batch"]
+    """½ Σ Δ²."""
 
     @property
     def presence(self) -> Float[Tensor, "batch objects"]:
@@ -42,10 +42,10 @@ class VoteDecoder(nn.Module):
 
         vote[k, n]     = G(pose[k]) G(relation[k, n] + Δ[k, n])
         presence[k, n] = σ(α[k] + noise) σ(β[k, n] + noise)
-        std[k, n]      = softplus(s[k, n] + 0.5) + 0.01
+        std[k, n]      = softplus(s[k, n] + 0.5) + least_std
 
-    Kosiorek, Sabour, Teh and Hinton (2019). The relations are learned constants, G is `to_pose`, and
-    the rest comes from the capsule's own MLP. With `code` widths, a first MLP makes a code, to
+    Kosiorek, Sabour, Teh and Hinton (2019). The relations are learned constants, G is `to_pose`,
+    and the rest comes from the capsule's own MLP. With `code` widths, a first MLP makes a code, to
     which a constant 1 is appended.
     """
 
@@ -58,9 +58,10 @@ class VoteDecoder(nn.Module):
         *,
         code: Sequence[int] = (),
         to_pose: Callable[[Tensor], Tensor] = pose_map,
+        least_std: float = 0.01,
     ) -> None:
         super().__init__()
-        self.votes, self.to_pose = votes, to_pose
+        self.votes, self.to_pose, self.least_std = votes, to_pose, least_std
         self.code = CapsuleMLP(objects, encoding, *code) if code else None
         inputs = code[-1] + 1 if code else encoding
         self.mlp = CapsuleMLP(objects, inputs, hidden, 8 * votes + 7, last_bias=False)
@@ -84,8 +85,8 @@ class VoteDecoder(nn.Module):
             logit[..., 0],
             compose(pose[:, :, None], relations),
             logit.sigmoid() * vote_logit.sigmoid(),
-            F.softplus(spread + (self.std_bias + 0.5)) + 0.01,
-            0.5 * change.square().sum() / len(change),
+            F.softplus(spread + (self.std_bias + 0.5)) + self.least_std,
+            0.5 * change.square().sum((1, 2)),
         )
 
 

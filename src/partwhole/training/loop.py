@@ -97,8 +97,9 @@ class Trainer:
                 state.elapsed = time.monotonic() - origin
                 before, progress = progress, max(progress, self.progress())
                 state.finished = progress >= 1
-                with self._inspecting():
-                    self.model.revise(self.train, before, progress)
+                if any(before < mark <= progress for mark in self.model.revisions):
+                    with self._inspecting():
+                        self.model.revise(self.train)
                 validates = state.finished or _is_validation_due(state.step, before, progress)
                 measures = self._validate() if validates else {}
                 if validates or state.step % self.settings.log_every == 0:

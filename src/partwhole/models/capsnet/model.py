@@ -52,7 +52,7 @@ class CapsNet(Classifier):
         assert config.stem is not None
         channels, height, width = task.image_shape
         classes, fast = len(task.classes), config.recipe == "fast"
-        self.stem = Stem(channels, config.stem, padded=fast, batch_norm=fast)
+        self.stem = Stem(channels, config.stem, padded=fast, batch_norm=fast, backend=task.backend)
         self.primary = PrimaryCapsules(
             self.stem.channels,
             config.primary_types,
@@ -163,7 +163,7 @@ class CapsNet(Classifier):
             rows.append((str(dimension), self.decoder(moved, chosen.expand(len(changes)))))
         return Sheet(
             "What each dimension holds",
-            f"One image's capsule for “{self.labels[int(chosen)]}”, redrawn with one number changed. "
+            f"One image's “{self.labels[int(chosen)]}” capsule, redrawn with one number changed. "
             "Each row is a dimension, and each column an amount added to it.",
             rows,
             [f"{change:+.2f}" for change in changes.tolist()],

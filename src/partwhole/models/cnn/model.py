@@ -37,7 +37,7 @@ class CNN(Classifier):
         super().__init__(config, task)
         assert config.stem is not None and config.hidden is not None
         channels, height, width = task.image_shape
-        self.stem = Stem(channels, config.stem)
+        self.stem = Stem(channels, config.stem, backend=task.backend)
         features = self.stem.channels * math.prod(self.stem.output_size(height, width))
         self.dense = nn.Sequential(
             nn.Dropout(config.dropout),

@@ -23,7 +23,7 @@ def on_canvas(images: Images, margin: int, *, shifted: bool) -> Images:
     )
     places = (rows[:, :, None] * width + columns[:, None]).view(count, 1, -1)
     moved = images.flatten(2).gather(2, places.expand(-1, channels, -1))
-    return moved.unflatten(2, (height + 2 * margin, width + 2 * margin))
+    return moved.view(count, channels, height + 2 * margin, width + 2 * margin)
 
 
 def sobel_edges(images: Images) -> Images:

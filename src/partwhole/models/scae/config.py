@@ -55,12 +55,12 @@ class StackConfig(PartConfig):
     """The weight that keeps objects rigid."""
     sparsity_weights: tuple[float, ...] = (2.0, 0.35, 0.7, 0.2)
     """Prior within and between examples, then posterior within and between."""
-    agreement_weight: float = 50.0
+    agreement_weight: float = 150.0
     """The weight of the agreement loss, which the paper does not have."""
     neighbours: int = 5
     """Agree with one of this many nearest images. With 0, only with a warped copy."""
-    refresh: tuple[float, ...] = ()
-    """Shares of the budget at which neighbours are found again, from learned features."""
+    refresh: tuple[float, ...] = (0.4, 0.7)
+    """Shares of the budget at which neighbours are found again, from pixels and presences."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,12 +81,14 @@ class ConstellationConfig:
     """The most points in a shape."""
     width: int = 64
     """The width of the Set Transformer."""
-    layers: int = 4
+    layers: int = 3
     """Its depth."""
     deformation_weight: float = 10.0
     """The weight that keeps objects rigid."""
-    lone_weight: float = 10.0
+    lone_weight: float = 1.0
     """The weight against capsules that explain a single point."""
+    collages: float = 0.9
+    """The share of steps that train on small sets laid over each other. The paper has none."""
     attempts: int = 8
     """Parse each set turned this many ways, and keep the likeliest parse."""
     recipe: Recipe = "fast"
@@ -134,13 +136,15 @@ SCAE_PRESETS = {
 }
 
 _OFFICIAL_CCAE = Settings(
-    model=ConstellationConfig(width=128, attempts=1, recipe="official"),
+    model=ConstellationConfig(
+        width=128, layers=4, lone_weight=10, collages=0, attempts=1, recipe="official"
+    ),
     steps=300_000,
     batch_size=32,
     lr=1e-4,
 )
 CCAE_PRESETS = {
-    "default": Settings(model=ConstellationConfig(), batch_size=128, lr=2e-3),
+    "default": Settings(model=ConstellationConfig(), lr=4e-3),
     "paper": replace(_OFFICIAL_CCAE, model=replace(_OFFICIAL_CCAE.model, recipe="paper")),
     "official": _OFFICIAL_CCAE,
 }

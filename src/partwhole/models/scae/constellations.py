@@ -18,6 +18,7 @@ from partwhole.models.base import Inference, Metrics, Model, Task
 from partwhole.models.exhibits import Exhibit, PointSets
 from partwhole.models.optimizers import MuonAdamW, muon_groups
 from partwhole.models.parses import Parse, objects_of, parts_of
+from partwhole.models.scae.collages import collage_loss, find_pieces, make_collages
 from partwhole.models.scae.config import ConstellationConfig
 from partwhole.models.scae.published import initialise_as_published, published_optimizer
 from partwhole.nn import Objects, SetTransformer, VoteDecoder, vote_mixture
@@ -33,6 +34,14 @@ class Grouping(NamedTuple):
     presence: Float[Tensor, "batch objects"]
 
 
+class View(NamedTuple):
+    frame: Float[Tensor, "batch 2 3"]
+    """From a set's coordinates to those that the rest are in."""
+    points: Float[Tensor, "batch points 2"]
+    present: Float[Tensor, "batch points"]
+    objects: Objects
+
+
 def linear_similarity(raw: Float[Tensor, "*batch 6"]) -> Float[Tensor, "*batch 2 3"]:
     """A similarity from s cos θ and s sin θ themselves, so that no angle has to wrap around."""
     cos, sin, _, _, x, y = raw.unbind(-1)
@@ -40,7 +49,7 @@ def linear_similarity(raw: Float[Tensor, "*batch 6"]) -> Float[Tensor, "*batch 2
 
 
 class ConstellationAutoencoder(Model):
-    """Each capsule learns a shape, and votes for where its corners are. Points go to the best vote."""
+    """Each capsule learns a shape and votes for its corners. Points go to the best vote."""
 
     config: ConstellationConfig
     reads = PointSetFormat
@@ -66,6 +75,7 @@ class ConstellationAutoencoder(Model):
             encoding,
             code=() if self.fast else (128, 32),
             to_pose=linear_similarity if self.fast else partial(pose_map, similarity=True),
+            least_std=0.05 if self.fast else 0.01,
         )
         with torch.no_grad():
             if self.fast:
@@ -91,43 +101,55 @@ class ConstellationAutoencoder(Model):
         cos, sin, (x, y) = scale * angle.cos(), scale * angle.sin(), centre[:, 0].T
         return from_entries(cos, -sin, sin * y - cos * x, sin, cos, -sin * x - cos * y)
 
-    def _group(self, sets: Sets, angle: Tensor) -> tuple[Grouping, Objects]:
-        sets = sets.float()
+    def _look(self, sets: Sets, angle: Tensor | None = None) -> View:
+        """Find the objects in each set, turned by `angle` or else at random."""
+        if angle is None:
+            angle = 2 * math.pi * torch.rand(len(sets), device=sets.device)
         frame, present = self._frame(sets, angle), sets[..., 2]
         with torch.autocast(sets.device.type, enabled=False):
             points = transform_points(frame, sets[..., :2]) * present[..., None]
-        objects = self.decoder(self.encoder(points, present))
-        # Any vote may explain any point, so each is a voter of its own.
-        votes = (t.flatten(1, 2)[:, :, None] for t in (objects.votes[..., 2], *objects[3:5]))
-        explanation = vote_mixture(points, present, *votes, normalised=True)
+        return View(frame, points, present, self.decoder(self.encoder(points, present)))
+
+    def _explain(self, view: View) -> tuple[Tensor, Tensor]:
+        """The log-likelihood, and the owners. Any vote may explain any point."""
+        voting = view.objects.votes[..., 2], view.objects.vote_presence, view.objects.vote_std
+        voters = (tensor.flatten(1, 2)[:, :, None] for tensor in voting)
+        explanation = vote_mixture(view.points, view.present, *voters, normalised=True)
         owners = explanation.log_posterior.argmax(1) // self.config.votes
-        pose = compose(invert(frame)[:, None], objects.pose.detach())
-        found = explanation.log_likelihood, owners.where(present > 0, -1), pose, objects.presence
-        return Grouping(*found), objects
+        return explanation.log_likelihood, owners.where(view.present > 0, -1)
 
     def group(self, sets: Sets) -> Grouping:
         """The likeliest of several attempts, each with the set turned another way."""
         attempts = self.config.attempts if self.fast else 1
         angles = torch.arange(attempts, device=sets.device) * (2 * math.pi / attempts)
-        tried = self._group(sets.repeat_interleave(attempts, 0), angles.repeat(len(sets)))[0]
-        best = tried.log_likelihood.view(-1, attempts).argmax(1)
+        view = self._look(sets.repeat_interleave(attempts, 0), angles.repeat(len(sets)))
+        pose = compose(invert(view.frame)[:, None], view.objects.pose)
+        tried = Grouping(*self._explain(view), pose, view.objects.presence)
+        merit = tried.log_likelihood - self.config.deformation_weight * view.objects.deformation
+        best = merit.view(-1, attempts).argmax(1)
         best += attempts * torch.arange(len(sets), device=sets.device)
         return Grouping(*(tensor[best] for tensor in tried))
 
+    def prepare(self, train: Source) -> None:
+        self.pieces = find_pieces(train, self.config.votes) if self.config.collages else None
+
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        angle = 2 * math.pi * torch.rand(len(batch.inputs), device=batch.inputs.device)
-        grouping, objects = self._group(batch.inputs, angle)
-        won = F.one_hot(grouping.owners + 1, self.config.objects + 1)[..., 1:].sum(1)
-        lone = F.binary_cross_entropy_with_logits(
-            objects.logit, (won > 1).float(), reduction="none"
-        )
-        terms = {
-            "points": -grouping.log_likelihood.mean(),
-            "lone": (lone * (won > 0)).sum(1).mean(),
-            "deformation": objects.deformation,
-        }
-        total = terms["points"] + self.config.lone_weight * terms["lone"]
-        return {"loss": total + self.config.deformation_weight * terms["deformation"], **terms}
+        config = self.config
+        if self.pieces is not None and torch.rand(()) < config.collages:
+            view = self._look(make_collages(self.pieces, len(batch.inputs), config.objects))
+            terms = {"collage": collage_loss(view.points, view.present, view.objects)}
+            total = terms["collage"]
+        else:
+            view = self._look(batch.inputs)
+            log_likelihood, owners = self._explain(view)
+            won = F.one_hot(owners + 1, config.objects + 1)[..., 1:].sum(1)
+            lone = F.binary_cross_entropy_with_logits(
+                view.objects.logit, (won > 1).float(), reduction="none"
+            )
+            terms = {"points": -log_likelihood.mean(), "lone": (lone * (won > 0)).sum(1).mean()}
+            total = terms["points"] + config.lone_weight * terms["lone"]
+        terms["deformation"] = view.objects.deformation.mean()
+        return {"loss": total + config.deformation_weight * terms["deformation"], **terms}
 
     def default_steps(self, steps_per_epoch: int) -> int:
         return 10_000
@@ -164,7 +186,8 @@ class ConstellationAutoencoder(Model):
 
     def parse(self, source: Source) -> Iterator[Parse]:
         """Poses are in the units of the user's own points. Absent points are left out."""
-        assert isinstance(form := self.task.preprocessing, PointSetFormat)
+        form = self.task.preprocessing
+        assert isinstance(form, PointSetFormat)
         to_own = torch.eye(2, 3, dtype=torch.float64) * form.radius
         to_own[:, 2] = torch.tensor(form.centre, dtype=torch.float64)
         for batch in source.batches():

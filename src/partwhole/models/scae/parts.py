@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
-from partwhole.geometry import pose_map
+from partwhole.geometry import pixel_grid, pose_map
 from partwhole.models.base import Metrics, Task
 from partwhole.models.clusterer import Clusterer
 from partwhole.models.exhibits import Exhibit
@@ -24,16 +24,23 @@ from partwhole.models.scae.published import initialise_as_published, published_o
 from partwhole.nn import AttentionPooling, Parts, Stem, TemplateDecoder
 from partwhole.nn.stem import halvings
 from partwhole.nn.votes import noisy
+from partwhole.ops import Backend
+
+LEAST_USE, IDLE_WEIGHT, PART_DROPOUT = 0.5, 100, 0.1
 
 
 class PartEncoder(nn.Module):
     """Convolutions, a bias that tells position, and attention pooling for each part."""
 
-    def __init__(self, config: PartConfig, channels: int, canvas: tuple[int, int]) -> None:
+    def __init__(
+        self, config: PartConfig, channels: int, canvas: tuple[int, int], backend: Backend
+    ) -> None:
         super().__init__()
         assert config.stem is not None
         self.fast = config.recipe == "fast"
-        self.stem = Stem(channels, config.stem, padded=self.fast, batch_norm=self.fast)
+        self.stem = Stem(
+            channels, config.stem, padded=self.fast, batch_norm=self.fast, backend=backend
+        )
         if min(grid := self.stem.output_size(*canvas)) < 1:
             side = self.stem.least_side(1)
             raise SettingError(
@@ -68,7 +75,7 @@ class PartAutoencoder(Clusterer):
         canvas = height + 2 * config.margin, width + 2 * config.margin
         followed = {
             "template_size": 14 if channels == 3 else 11,
-            "stem": ",".join([*halvings(*canvas), "3/2x32,3/2x48,3x48,3x96"]),
+            "stem": ",".join([*halvings(*canvas), "3/2x32,3/2x48,3x48,3x64"]),
             "sobel": channels == 3 and config.recipe != "fast",
             "image_weight": 1024 / (channels * math.prod(canvas)),
         }
@@ -81,7 +88,7 @@ class PartAutoencoder(Clusterer):
         assert config.template_size is not None
         channels, height, width = task.image_shape
         self.canvas = height + 2 * config.margin, width + 2 * config.margin
-        self.encoder = PartEncoder(config, channels, self.canvas)
+        self.encoder = PartEncoder(config, channels, self.canvas, task.backend)
         self.decoder = TemplateDecoder(
             config.parts,
             config.part_features,
@@ -100,7 +107,7 @@ class PartAutoencoder(Clusterer):
 
     @torch.no_grad()
     def _initialise_parts(self) -> None:
-        """Parts start small, spread out and bright, on a dark background."""
+        """Parts start as small, bright, round spots, spread out on a dark background."""
         value = self.encoder.pool.value
         assert value.bias is not None
         value.weight[..., :6] *= 0.1
@@ -108,7 +115,10 @@ class PartAutoencoder(Clusterer):
         value.bias[..., 4:6].uniform_(-0.4, 0.4)
         self.decoder.background.fill_(-3)
         if not self.config.coupled:
-            self.decoder.logits.normal_(std=0.3)
+            size = self.decoder.logits.shape[-1]
+            spot = (-2 * pixel_grid(size, size, value.bias).square().sum(-1)).exp()
+            self.decoder.logits.copy_(6 * spot - 3)
+            self.decoder.alpha.copy_(1.5 * spot)
             self.decoder.colour.get_parameter("2.bias").fill_(2)
 
     def prepare(self, train: Source) -> None:
@@ -130,8 +140,20 @@ class PartAutoencoder(Clusterer):
         return excess
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        return self.part_losses(*self.see(batch.inputs))
+
+    def part_losses(self, canvases: Images, parts: Parts) -> dict[str, Tensor]:
         assert self.config.image_weight is not None
-        return {"loss": self.config.image_weight * self.image_loss(*self.see(batch.inputs))}
+        idleness: Tensor | float = 0
+        if self.config.recipe == "fast":
+            # Left alone, a few parts draw everything and the rest never learn a shape. So none may
+            # be absent most of the time, and each is sometimes left out for the others to cover.
+            use = self.whole_batch(parts.presence).mean(0)
+            idleness = (LEAST_USE - use).relu().square().sum()
+            kept = torch.rand_like(parts.presence) > PART_DROPOUT
+            parts = parts._replace(presence=parts.presence * kept)
+        image = self.image_loss(canvases, parts)
+        return {"loss": self.config.image_weight * image + IDLE_WEIGHT * idleness, "image": image}
 
     def embed(self, images: Images) -> Tensor:
         parts = self.see(images)[1]
@@ -151,7 +173,7 @@ class PartAutoencoder(Clusterer):
         if self.config.recipe != "fast":
             return published_optimizer(self, lr, batch_size)
         maps = [p for name, p in self.decoder.named_parameters() if name in ("logits", "alpha")]
-        groups = muon_groups(self, (nn.Conv2d,), but=maps)
+        groups = muon_groups(self, (nn.Conv2d, nn.Linear), but=maps)
         return MuonAdamW([*groups, {"params": maps, "lr": 5 * lr}], lr, weight_decay=0)
 
     @property

@@ -16,12 +16,10 @@ def templates(decoder: TemplateDecoder, parts: Parts) -> Gallery:
     identity = torch.eye(2, 3).to(usual).expand(count, count, 2, 3)
     alone = Parts(identity, torch.eye(count).to(usual), usual.expand(count, -1, -1))
     means, shares = decoder.components(alone, (size, size))
-    drawn = (means * shares).sum(1)
     return Gallery(
         "Templates",
-        "What each part draws on the background, before its pose moves, scales and turns it. "
-        "Each is brightened to fill the range.",
-        drawn / drawn.amax((1, 2, 3), keepdim=True).clamp_min(1e-8),
+        "What each part draws on the background, before its pose moves, scales and turns it.",
+        (means * shares).sum(1),
         [(f"part {m}", f"presence {p:.2f}") for m, p in enumerate(parts.presence.mean(0).tolist())],
     )
 

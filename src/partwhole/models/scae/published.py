@@ -21,7 +21,7 @@ def initialise_as_published(model: nn.Module) -> None:
             if module.bias is not None:
                 module.bias.zero_()
         elif isinstance(module, SetTransformer):
-            bound = math.sqrt(6 / sum(module.queries.shape[1:]))
+            bound = math.sqrt(6 / sum(module.queries.shape))
             module.queries.uniform_(-bound, bound)
 
 

@@ -1,14 +1,17 @@
 """The whole stack: object capsules that explain the part capsules."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
+from partwhole.errors import SettingError
 from partwhole.geometry import pose_map
 from partwhole.models.agreement import find_partners, pixel_features, second_views
 from partwhole.models.base import Task
@@ -73,7 +76,7 @@ class StackedAutoencoder(PartAutoencoder):
         self.object_decoder.std_bias.fill_(-1)
 
     def find_objects(self, parts: Parts) -> Objects:
-        """Only the parts' features carry gradient back, so objects cannot bend parts to suit them."""
+        """Only part features carry gradient back, so objects cannot bend parts to suit them."""
         pose, presence = parts.pose.detach().flatten(2), parts.presence.detach()
         tokens = [pose, 1 - presence[..., None], parts.features]
         if self.config.recipe == "fast":
@@ -81,7 +84,9 @@ class StackedAutoencoder(PartAutoencoder):
         else:
             tokens.append(self.decoder.templates(parts.features).detach().flatten(2))
         encodings = self.object_encoder(torch.cat(tokens, -1), presence)
-        objects: Objects = self.object_decoder(self.spread_out(encodings.flatten(1)).view_as(encodings))
+        objects: Objects = self.object_decoder(
+            self.spread_out(encodings.flatten(1)).view_as(encodings)
+        )
         return objects
 
     def mixture(self, parts: Parts, objects: Objects) -> Explanation:
@@ -105,16 +110,25 @@ class StackedAutoencoder(PartAutoencoder):
         share, owners = posterior.max(1)
         return objects.pose, objects.presence, owners.where(share > 1 - posterior.sum(1), -1)
 
+    def check(self, count: int, batch_size: int) -> None:
+        super().check(count, batch_size)
+        if batch_size < 2:
+            raise SettingError("scae compares the images of a batch. Pass --batch-size 2 or more.")
+
     def prepare(self, train: Source) -> None:
         super().prepare(train)
         self.train_source = train
         if self._uses_neighbours and "partners" not in self.memory:
             self._remember_partners(pixel_features(train))
 
-    def revise(self, train: Source, before: float, after: float) -> None:
-        if self._uses_neighbours and any(before < mark <= after for mark in self.config.refresh):
-            features = self.infer_all(train).embedding
-            self._remember_partners(features)
+    @property
+    def revisions(self) -> Sequence[float]:
+        return self.config.refresh if self._uses_neighbours else ()
+
+    def revise(self, train: Source) -> None:
+        """Presences alone would only repeat the model's mistakes, so pixels keep half a say."""
+        views = self.infer_all(train).embedding, pixel_features(train).cpu()
+        self._remember_partners(torch.cat([F.normalize(view, dim=1) for view in views], 1))
 
     @property
     def _uses_neighbours(self) -> bool:
@@ -127,7 +141,6 @@ class StackedAutoencoder(PartAutoencoder):
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         config, images = self.config, batch.inputs
-        assert config.image_weight is not None
         if config.agreement_weight:
             others = second_views(batch, self.train_source, self.memory.get("partners"))
             images = torch.cat([images, others])
@@ -135,22 +148,20 @@ class StackedAutoencoder(PartAutoencoder):
         objects = self.find_objects(parts)
         explanation = self.mixture(parts, objects)
         presence = objects.presence
-        terms = {
-            "image": self.image_loss(canvases, parts),
+        terms = self.part_losses(canvases, parts) | {
             "parts": -explanation.log_likelihood.mean(),
-            "deformation": objects.deformation,
+            "deformation": objects.deformation.mean(),
             "sparsity": self._sparsity(presence, explanation.posterior.mean(2)),
         }
         # Objects have nothing to explain until there are parts.
         ramp = min(10 * progress, 1) if config.recipe == "fast" else 1
-        total = (
-            config.image_weight * terms["image"] + config.deformation_weight * terms["deformation"]
-        )
+        total = terms["loss"] + config.deformation_weight * terms["deformation"]
         total = total + ramp * (config.part_weight * terms["parts"] + terms["sparsity"])
         if config.agreement_weight:
-            terms["agreement"] = agreement_loss(*map(self.whole_batch, presence.chunk(2)))
+            first, second = map(self.whole_batch, presence.chunk(2))
+            terms["agreement"] = agreement_loss(first, second)
             total = total + config.agreement_weight * terms["agreement"]
-        return {"loss": total, **terms}
+        return terms | {"loss": total}
 
     def _sparsity(self, presence: Tensor, mass: Tensor) -> Tensor:
         presence, mass = self.whole_batch(presence), self.whole_batch(mass)

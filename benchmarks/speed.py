@@ -1,0 +1,104 @@
+"""Time the fused kernels against plain PyTorch, taking turns in one process.
+
+    python benchmarks/speed.py [--yardsticks FILE]
+
+Plain PyTorch is each op's own reference, or the `routing` and `template_mixture` entries of a
+WORKLOADS dict in FILE. Use a quiet machine.
+"""
+
+import argparse
+import multiprocessing
+import re
+import runpy
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+import partwhole as pw
+from partwhole.training.folder import RunFolder
+
+ROUNDS = 9
+
+
+def routing(backend):
+    """Forward and backward: batch 128, 1152 x 8 to 10 x 16, three iterations."""
+    poses = pw.ops.squash(torch.randn(128, 1152, 8)).requires_grad_()
+    weight = torch.randn(1152, 10, 16, 8).mul_(0.1).requires_grad_()
+
+    def work():
+        wholes = pw.ops.dynamic_routing(poses, weight, backend=backend)
+        return torch.autograd.grad(wholes.square().sum(), (poses, weight))
+
+    return work
+
+
+def template_mixture(backend):
+    """Forward and backward: batch 128, 40 templates of 11 x 11 on a canvas of 40 x 40."""
+    images, zero = torch.rand(128, 1, 40, 40), torch.zeros(1)
+    lookups = 2 * torch.eye(2, 3) + 0.4 * torch.randn(128, 40, 2, 3)
+    learned = [*torch.rand(2, 40, 1, 11, 11), lookups, torch.rand(128, 40).clamp_min(0.05)]
+    learned = [tensor.clone().requires_grad_() for tensor in learned]
+
+    def work():
+        total = pw.ops.template_log_likelihood(images, *learned, zero, zero, backend=backend).sum()
+        return torch.autograd.grad(total, learned)
+
+    return work
+
+
+def median_milliseconds(*works):
+    times = [[] for _ in works]
+    for _ in range(1 + ROUNDS):
+        for work, taken in zip(works, times, strict=True):
+            start = time.perf_counter()
+            work()
+            taken.append(1000 * (time.perf_counter() - start))
+    return [statistics.median(taken[1:]) for taken in times]
+
+
+def step_milliseconds(model, preset):
+    """A whole step of the real loop, from the run's own log."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"steps": 24, "log_every": 1, "report": False, "quiet": True}
+        pw.train(model, "mnist-mini", preset=preset, out=folder, **options)
+        seconds = torch.tensor([line["seconds"] for line in RunFolder(Path(folder)).history()])
+    return 1000 * seconds.diff()[3:].median().item()
+
+
+def extra_megabytes(backend):
+    """How far the first routing call raises the peak resident memory, gradients included. Linux."""
+
+    def status(name):
+        return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+
+    tiny = torch.rand(1, 1, 8, requires_grad=True)
+    pw.ops.dynamic_routing(tiny, torch.rand(1, 1, 16, 8), backend=backend).sum().backward()
+    work = routing(backend)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    work()
+    return status("VmHWM") - before
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--yardsticks")
+    file = parser.parse_args().yardsticks
+    print(f"{pw.ops.kernel_level()} kernels, {torch.get_num_threads()} threads")
+    for build in routing, template_mixture:
+        name = build.__name__
+        plain = runpy.run_path(file)["WORKLOADS"][name]() if file else build("reference")
+        slow, fast = median_milliseconds(plain, build("fused"))
+        print(f"{name}: {fast:.1f} ms against {slow:.0f} ms, {slow / fast:.1f}x")
+    step = step_milliseconds("scae", "official")
+    print(f"scae official step: {step:.0f} ms against {slow:.0f} ms above, {slow / step:.1f}x")
+    for backend in "fused", "reference":
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            print(f"routing memory, {backend}: {fresh.apply(extra_megabytes, [backend]):.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
