@@ -19,6 +19,7 @@ import torch
 
 import partwhole as pw
 from partwhole.training.folder import RunFolder
+from partwhole.training.loop import Trainer
 
 ROUNDS = 9
 
@@ -59,13 +60,13 @@ def median_milliseconds(*works):
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def step_milliseconds(model, preset):
-    """A whole step of the real loop, from the run's own log."""
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"steps": 24, "log_every": 1, "report": False, "quiet": True}
-        pw.train(model, "mnist-mini", preset=preset, out=folder, **options)
-        seconds = torch.tensor([line["seconds"] for line in RunFolder(Path(folder)).history()])
-    return 1000 * seconds.diff()[3:].median().item()
+def official_scae_step():
+    """A whole step of the real loop: batch, loss, gradients and optimiser."""
+    with tempfile.TemporaryDirectory() as out:
+        run = pw.train("scae", "mnist-mini", preset="official", steps=1, out=out, report=False, quiet=True)
+        source = run.read("mnist-mini")
+        trainer = Trainer(RunFolder(Path(out)), run.record.settings, run.model.train(), source, source)
+    return lambda: trainer.step(progress=0)
 
 
 def extra_megabytes(backend):
@@ -88,13 +89,15 @@ def main():
     parser.add_argument("--yardsticks")
     file = parser.parse_args().yardsticks
     print(f"{pw.ops.kernel_level()} kernels, {torch.get_num_threads()} threads")
-    for build in routing, template_mixture:
-        name = build.__name__
-        plain = runpy.run_path(file)["WORKLOADS"][name]() if file else build("reference")
-        slow, fast = median_milliseconds(plain, build("fused"))
+    pairs = {
+        "routing": (routing, routing("fused")),
+        "template likelihood": (template_mixture, template_mixture("fused")),
+        "official scae step, against the likelihood alone": (template_mixture, official_scae_step()),
+    }
+    for name, (build, ours) in pairs.items():
+        plain = runpy.run_path(file)["WORKLOADS"][build.__name__]() if file else build("reference")
+        slow, fast = median_milliseconds(plain, ours)
         print(f"{name}: {fast:.1f} ms against {slow:.0f} ms, {slow / fast:.1f}x")
-    step = step_milliseconds("scae", "official")
-    print(f"scae official step: {step:.0f} ms against {slow:.0f} ms above, {slow / step:.1f}x")
     for backend in "fused", "reference":
         with multiprocessing.get_context("spawn").Pool(1) as fresh:
             print(f"routing memory, {backend}: {fresh.apply(extra_megabytes, [backend]):.0f} MB")

@@ -8,7 +8,7 @@ import torch
 from samples import shapes, write_folder
 
 import partwhole as pw
-from partwhole.models import System, _systems, register
+from partwhole.models import System, _systems, find_system, register
 from partwhole.models.cnn import CNNConfig
 from partwhole.models.cnn.model import CNN
 from partwhole.settings import Settings
@@ -127,3 +127,11 @@ def test_an_outside_model_registers_by_a_call(pictures, monkeypatch):
     register("mine", System("Mine.", {"default": Settings(model=CNNConfig(hidden=7))}, Mine))
     run = pw.load(pw.train("mine", pictures, steps=1, report=False).path)
     assert isinstance(run.model, Mine) and run.embed(IMAGES).shape == (103, 7)
+
+
+def test_an_outside_model_registers_by_an_entry_point(tmp_path, monkeypatch):
+    (metadata := tmp_path / "theirs-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[partwhole.models]\ntheirs = partwhole.models.cnn:SYSTEM")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert find_system("theirs") is find_system("cnn")

@@ -196,6 +196,9 @@ def _fit(
 ) -> None:
     with folder.locked():
         trainer = Trainer(folder, record.settings, model, train, validation)
+        if trainer.state.finished:
+            log.warning("%s is complete. To train it further, give a larger budget.", folder.path)
+            return
         folder.write_record(record)
         log.info(
             "Training %s (%s parameters) in %s\n%s: %s to train, %s to validate, %s to test",

@@ -108,7 +108,7 @@ def test_info(command):
         ("train capsnet gone", "gone does not exist"),
         ("train capsnet empty", "empty holds no files"),
         ("train capsnet broken", "broken/box/bad.png"),
-        ("resume RUN", "already trained"),
+        ("resume RUN --steps 1", "already trained"),
         ("evaluate gone", "gone does not exist"),
         ("predict RUN gone.png", "gone.png does not exist"),
         ("predict RUN broken/box/bad.png", "not an image"),

@@ -41,15 +41,15 @@ def at_step(monkeypatch):
     """Arranges for something to happen once, just before a step."""
 
     def arrange(step, event):
-        original = loop.Trainer._step
+        original = loop.Trainer.step
 
         def stepping(trainer, progress):
             if trainer.state.step == step:
-                monkeypatch.setattr(loop.Trainer, "_step", original)
+                monkeypatch.setattr(loop.Trainer, "step", original)
                 event(trainer)
             return original(trainer, progress)
 
-        monkeypatch.setattr(loop.Trainer, "_step", stepping)
+        monkeypatch.setattr(loop.Trainer, "step", stepping)
 
     return arrange
 
@@ -122,7 +122,8 @@ def test_a_crash_while_saving_leaves_the_earlier_checkpoint(at_step, monkeypatch
 
 def test_a_finished_run_extends_to_a_larger_total_in_a_new_phase():
     train("run", epochs=2, log_every=1)
-    for budget in {}, {"epochs": 2}, {"steps": 5}:
+    assert resume("run").step == resume("run", epochs=2).step <= len(history("run")) == 6
+    for budget in {"epochs": 1}, {"steps": 6}:
         with pytest.raises(pw.RunError, match="already trained for 6 steps"):
             resume("run", **budget)
     assert resume("run", epochs=4).record.settings.budget == {"epochs": 4}

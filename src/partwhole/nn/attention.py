@@ -9,8 +9,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.nn.decoder import mlp
-from partwhole.ops.backends import widened
-from partwhole.ops.templates.reference import safe_log
+from partwhole.ops.numerics import widened
+from partwhole.ops.numerics import safe_log
 
 Masking = Literal["log", "official"]
 

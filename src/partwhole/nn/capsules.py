@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.ops import Backend, dynamic_routing, routing_couplings, squash
-from partwhole.ops.backends import widened
+from partwhole.ops.numerics import widened
 
 
 def capsule_length(capsules: Float[Tensor, "*batch dim"]) -> Float[Tensor, "*batch"]:

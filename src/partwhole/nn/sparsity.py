@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from partwhole.ops.templates.reference import safe_log
+from partwhole.ops.numerics import safe_log
 
 
 class Sparsity(NamedTuple):

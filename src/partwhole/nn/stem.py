@@ -12,6 +12,18 @@ from partwhole.ops import Backend, conv3x3
 BLOCK = re.compile(r"([1-9]\d*)(?:/([1-9]\d*))?x([1-9]\d*)(p?)")
 
 
+class Convolution(nn.Conv2d):
+    """A square, zero-padded `Conv2d` that takes `conv3x3` when it has that form."""
+
+    backend: Backend = "auto"
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if (self.kernel_size, self.stride) != ((3, 3), (1, 1)):
+            return super().forward(maps)
+        maps = conv3x3(maps, self.weight, int(self.padding[0]), backend=self.backend)
+        return maps if self.bias is None else maps + self.bias[:, None, None]
+
+
 class Stem(nn.Sequential):
     """Blocks of convolution, batch norm and ReLU, such as "3x32p,3x48,3/2x64".
 
@@ -29,8 +41,6 @@ class Stem(nn.Sequential):
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        # Even when all else must be fused, each convolution takes whichever way is faster.
-        self.backend: Backend = "reference" if backend == "reference" else "auto"
         for block in blocks.lower().replace(" ", "").split(","):
             if not (match := BLOCK.fullmatch(block)):
                 raise SettingError(
@@ -39,7 +49,10 @@ class Stem(nn.Sequential):
                 )
             kernel, stride, width = int(match[1]), int(match[2] or 1), int(match[3])
             padding = kernel // 2 if padded else 0
-            self.append(nn.Conv2d(channels, width, kernel, stride, padding, bias=not batch_norm))
+            conv = Convolution(channels, width, kernel, stride, padding, bias=not batch_norm)
+            # Even when all else must be fused, a convolution takes whichever way is faster.
+            conv.backend = "reference" if backend == "reference" else "auto"
+            self.append(conv)
             if match[4]:
                 self.append(nn.MaxPool2d(2, ceil_mode=True))
             if batch_norm:
@@ -67,14 +80,7 @@ class Stem(nn.Sequential):
         # Convolutions are fastest channels last. A copy sets those strides for one channel too.
         images = torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
         for layer in self:
-            if isinstance(layer, nn.Conv2d) and (layer.kernel_size, layer.stride) == (
-                (3, 3),
-                (1, 1),
-            ):
-                images = conv3x3(images, layer.weight, int(layer.padding[0]), backend=self.backend)
-                images = images if layer.bias is None else images + layer.bias[:, None, None]
-            else:
-                images = layer(images)
+            images = layer(images)
         return images
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from partwhole.geometry import invert
 from partwhole.nn.decoder import mlp
 from partwhole.ops import Backend, template_log_likelihood
-from partwhole.ops.backends import widened
+from partwhole.ops.numerics import widened
 from partwhole.ops.templates.reference import mixture_components
 
 

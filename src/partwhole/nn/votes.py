@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from partwhole.geometry import compose, pose_map
 from partwhole.nn.grouped import CapsuleMLP
-from partwhole.ops.backends import widened
-from partwhole.ops.templates.reference import safe_log
+from partwhole.ops.numerics import widened
+from partwhole.ops.numerics import safe_log
 
 DUMMY_WEIGHT = DUMMY_DENSITY = 0.01
 

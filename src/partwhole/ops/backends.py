@@ -70,18 +70,6 @@ def _obstacle(inputs: Sequence[Tensor]) -> str | None:
     return None
 
 
-def widened(tensor: Tensor) -> Tensor:
-    """At least float32: sums of squares overflow and underflow in half precision."""
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-
-
-def result_dtype(tensor: Tensor) -> torch.dtype:
-    """An op returns its input's type, but keeps float32 under autocast and for integers."""
-    if tensor.is_floating_point() and not torch.is_autocast_enabled(tensor.device.type):
-        return tensor.dtype
-    return torch.promote_types(tensor.dtype, torch.float32)
-
-
 def define_op(
     name: str, schema: str, allocate: Callable[..., Any], run: Callable[..., Any]
 ) -> None:

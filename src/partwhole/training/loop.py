@@ -59,14 +59,10 @@ class Trainer:
         state, settings = self.state, self.settings
         epoch = steps_per_epoch(len(self.train), settings.batch_size)
         self.last_step = settings.steps or math.ceil(round((settings.epochs or 0) * epoch, 6)) or 1
-        if settings.budget == state.budget and not state.finished:
+        if settings.budget == state.budget:
             return
-        left = (
-            60 * settings.minutes - state.elapsed
-            if settings.minutes
-            else self.last_step - state.step
-        )
-        if settings.budget == state.budget or left <= 0:
+        spent = state.elapsed / 60 if settings.minutes else state.step
+        if spent >= (settings.minutes or self.last_step):
             raise RunError(
                 f"{self.folder.path} has already trained for {state.step:,} steps "
                 f"({state.step / epoch:.3g} epochs, {state.elapsed / 60:.2g} minutes).\n"
@@ -93,11 +89,11 @@ class Trainer:
                 self.model.prepare(self.train)
             progress = self.progress()
             while not state.finished:
-                losses = self._step(progress)
+                losses = self.step(progress)
                 state.elapsed = time.monotonic() - origin
                 before, progress = progress, max(progress, self.progress())
                 state.finished = progress >= 1
-                if any(before < mark <= progress for mark in self.model.revisions):
+                if any(before < mark <= progress < 1 for mark in self.model.revisions):
                     with self._inspecting():
                         self.model.revise(self.train)
                 validates = state.finished or _is_validation_due(state.step, before, progress)
@@ -111,7 +107,8 @@ class Trainer:
                 if stop.is_set() and not state.finished:
                     self._interrupted()
 
-    def _step(self, progress: float) -> Metrics:
+    def step(self, progress: float) -> Metrics:
+        """Train on one batch, and return its losses."""
         state, settings = self.state, self.settings
         start = time.perf_counter()
         rate = self.model.rate(state.step - state.phase_step, progress)

@@ -4,7 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from partwhole.ops.backends import Backend, result_dtype, use_kernel, widened
+from partwhole.ops.backends import Backend, use_kernel
+from partwhole.ops.numerics import result_dtype, widened
 from partwhole.ops.routing import fused as fused
 from partwhole.ops.routing.reference import routing_reference
 

@@ -4,7 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from partwhole.ops.backends import Backend, use_kernel, widened
+from partwhole.ops.backends import Backend, use_kernel
+from partwhole.ops.numerics import widened
 from partwhole.ops.templates.fused import fused_likelihood
 from partwhole.ops.templates.reference import likelihood_reference
 

@@ -7,11 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-
-def safe_log(x: Tensor) -> Tensor:
-    """log x, but -1e8 with no gradient below 1e-16, as in the authors' code."""
-    vanished = x < 1e-16
-    return x.masked_fill(vanished, 1).log().masked_fill(vanished, -1e8)
+from partwhole.ops.numerics import safe_log
 
 
 def mixture_components(
