@@ -10,10 +10,10 @@ import tempfile
 import partwhole as pw
 
 CHECKS = {
-    "capsnet": ("mnist-mini", {"steps": 40, "batch_size": 32}),
-    "scae": ("mnist-mini", {"steps": 150}),
-    "pcae": ("mnist-mini", {"steps": 150}),
-    "ccae": ("constellations", {"steps": 1000}),
+    "capsnet": ("mnist-mini", {"steps": 30, "batch_size": 16}),
+    "scae": ("mnist-mini", {"steps": 200, "batch_size": 32}),
+    "pcae": ("mnist-mini", {"steps": 200, "batch_size": 32}),
+    "ccae": ("constellations", {"steps": 500}),
 }
 
 

@@ -11,8 +11,8 @@ import math
 import tempfile
 
 import torch
-from sklearn.cluster import spectral_clustering
 from scipy.sparse import coo_array
+from sklearn.cluster import spectral_clustering
 from torch import nn
 
 import partwhole as pw
@@ -49,7 +49,10 @@ class PlainCNN(StackedAutoencoder):
     def loss(self, batch, progress):
         others = second_views(batch, self.train_source, self.memory["partners"])
         views = self.embed(torch.cat([batch.inputs, others])).chunk(2)
-        return {"loss": self.config.agreement_weight * pw.nn.agreement_loss(*views)}
+        return {
+            "loss": self.config.agreement_weight
+            * pw.nn.agreement_loss(*views, self.config.temperature)
+        }
 
     def validate(self, source):
         return {}
@@ -59,10 +62,9 @@ TRAINED = {
     "default": ("scae", {}),
     "no-agreement": ("scae", {"agreement_weight": 0}),
     "no-neighbours": ("scae", {"neighbours": 0}),
-    "no-refresh": ("scae", {"refresh": []}),
+    "refresh": ("scae", {"refresh": [0.5]}),
     "no-likelihoods": ("scae", {"image_weight": 0, "part_weight": 0}),
     "no-sparsity": ("scae", {"sparsity_weights": [0, 0, 0, 0]}),
-    "official-masking": ("scae", {"masking": "official"}),
     "plain-cnn": ("plain-cnn", {}),
 }
 
@@ -115,7 +117,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("variants", nargs="*", default=[*TRAINED, *UNTRAINED])
-    parser.add_argument("--minutes", type=float, default=3)
+    parser.add_argument("--minutes", type=float, default=2.5)
     given = parser.parse_args()
     register("plain-cnn", System("A baseline.", find_system("scae").presets, PlainCNN))
     for variant in given.variants:

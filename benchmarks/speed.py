@@ -63,9 +63,13 @@ def median_milliseconds(*works):
 def official_scae_step():
     """A whole step of the real loop: batch, loss, gradients and optimiser."""
     with tempfile.TemporaryDirectory() as out:
-        run = pw.train("scae", "mnist-mini", preset="official", steps=1, out=out, report=False, quiet=True)
+        run = pw.train(
+            "scae", "mnist-mini", preset="official", steps=1, out=out, report=False, quiet=True
+        )
         source = run.read("mnist-mini")
-        trainer = Trainer(RunFolder(Path(out)), run.record.settings, run.model.train(), source, source)
+        trainer = Trainer(
+            RunFolder(Path(out)), run.record.settings, run.model.train(), source, source
+        )
     return lambda: trainer.step(progress=0)
 
 
@@ -92,7 +96,10 @@ def main():
     pairs = {
         "routing": (routing, routing("fused")),
         "template likelihood": (template_mixture, template_mixture("fused")),
-        "official scae step, against the likelihood alone": (template_mixture, official_scae_step()),
+        "official scae step, against the likelihood alone": (
+            template_mixture,
+            official_scae_step(),
+        ),
     }
     for name, (build, ours) in pairs.items():
         plain = runpy.run_path(file)["WORKLOADS"][build.__name__]() if file else build("reference")

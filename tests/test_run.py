@@ -132,6 +132,8 @@ def test_an_outside_model_registers_by_a_call(pictures, monkeypatch):
 def test_an_outside_model_registers_by_an_entry_point(tmp_path, monkeypatch):
     (metadata := tmp_path / "theirs-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: theirs\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text("[partwhole.models]\ntheirs = partwhole.models.cnn:SYSTEM")
+    (metadata / "entry_points.txt").write_text(
+        "[partwhole.models]\ntheirs = partwhole.models.cnn:SYSTEM"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     assert find_system("theirs") is find_system("cnn")

@@ -9,8 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.nn.decoder import mlp
-from partwhole.ops.numerics import widened
-from partwhole.ops.numerics import safe_log
+from partwhole.ops.numerics import safe_log, widened
 
 Masking = Literal["log", "official"]
 

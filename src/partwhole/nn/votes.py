@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from partwhole.geometry import compose, pose_map
 from partwhole.nn.grouped import CapsuleMLP
-from partwhole.ops.numerics import widened
-from partwhole.ops.numerics import safe_log
+from partwhole.ops.numerics import safe_log, widened
 
 DUMMY_WEIGHT = DUMMY_DENSITY = 0.01
 

@@ -55,16 +55,18 @@ class StackConfig(PartConfig):
     """The weight that keeps objects rigid."""
     sparsity_weights: tuple[float, ...] = (2.0, 0.35, 0.7, 0.2)
     """Prior within and between examples, then posterior within and between."""
-    agreement_weight: float = 150.0
+    agreement_weight: float = 400.0
     """The weight of the agreement loss, which the paper does not have."""
+    temperature: float = 0.5
+    """Its temperature. A lower one splits kinds of image into finer styles."""
     neighbours: int = 5
     """Agree with one of this many nearest images. With 0, only with a warped copy."""
-    refresh: tuple[float, ...] = (0.4, 0.7)
+    refresh: tuple[float, ...] = ()
     """Shares of the budget at which neighbours are found again, from pixels and presences."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "objects", "refresh")
+        require_positive(self, "objects", "temperature", "refresh")
         weights = ("part_weight", "deformation_weight", "sparsity_weights", "agreement_weight")
         require_positive(self, *weights, "neighbours", or_zero=True)
         if len(self.sparsity_weights) != 4:
@@ -115,7 +117,7 @@ _OFFICIAL_PARTS = PartConfig(
     recipe="official",
 )
 _PAPER_PARTS = replace(_OFFICIAL_PARTS, parts=24, recipe="paper")
-_NO_ADDITIONS: dict[str, Any] = {"agreement_weight": 0.0, "neighbours": 0, "refresh": ()}
+_NO_ADDITIONS: dict[str, Any] = {"agreement_weight": 0.0, "neighbours": 0}
 
 PCAE_PRESETS = {
     "default": Settings(model=PartConfig(), data=DataSettings(augment="none"), lr=2e-3),

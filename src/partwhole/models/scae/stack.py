@@ -159,7 +159,7 @@ class StackedAutoencoder(PartAutoencoder):
         total = total + ramp * (config.part_weight * terms["parts"] + terms["sparsity"])
         if config.agreement_weight:
             first, second = map(self.whole_batch, presence.chunk(2))
-            terms["agreement"] = agreement_loss(first, second)
+            terms["agreement"] = agreement_loss(first, second, config.temperature)
             total = total + config.agreement_weight * terms["agreement"]
         return terms | {"loss": total}
 
