@@ -96,7 +96,7 @@ def pixel_kmeans(data):
 
 
 def spectral(data):
-    """Cuts scae's own graph of training neighbours. A test image joins its nearest in that graph."""
+    """Cuts scae's own graph of training neighbours. A test image joins its nearest there."""
     source, train, test = everything(data)
     features = nn.functional.normalize(pixel_features(source))
     partners = find_partners(features[train], 5, CLUSTERS)

@@ -96,6 +96,7 @@ def test_minutes_count_preparation_and_validation(monkeypatch):
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_ctrl_c_then_resume_equals_an_unbroken_run(name, at_step):
+    handler = signal.getsignal(signal.SIGINT)
     train("unbroken", name, epochs=7)
     at_step(10, lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(pw.Interrupted, match=r"(?s)step 11.*partwhole resume stopped"):
@@ -104,7 +105,7 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(name, at_step):
     resume("stopped")
     assert same_weights("unbroken", "stopped")
     assert history("unbroken") == history("stopped")
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_crash_while_saving_leaves_the_earlier_checkpoint(at_step, monkeypatch):

@@ -26,8 +26,8 @@ def conv3x3(
         or min(maps.shape[2:]) + 2 * padding < 3
     ):
         raise ValueError(
-            "Expected maps [batch, inputs, height, width] of at least 3 x 3 once padded, and weight "
-            f"[outputs, inputs, 3, 3], but got {list(maps.shape)} and {list(weight.shape)}."
+            "Expected maps [batch, inputs, height, width] of at least 3 x 3 once padded, and "
+            f"weight [outputs, inputs, 3, 3], but got {list(maps.shape)} and {list(weight.shape)}."
         )
     if use_kernel(backend, maps, weight):
         is_large = min(weight.shape[:2]) >= LEAST_CHANNELS and len(maps) >= LEAST_BATCH
