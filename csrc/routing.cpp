@@ -55,8 +55,8 @@ class Router : Problem {
         width(wholes * whole_dim),
         tiles(ceil_div(batch, LANES)),
         // Small batches also split the parts, so that every thread has work.
-        slices(std::clamp<Index>(32 / std::max<Index>(tiles, 1), 1,
-                                 ceil_div(parts, PARTS_PER_TASK))),
+        slices(
+            std::clamp<Index>(32 / std::max<Index>(tiles, 1), 1, ceil_div(parts, PARTS_PER_TASK))),
         consensus(iterations * tiles, width),
         partial(tiles * slices, width),
         pose_rows(threads, part_dim),
@@ -244,7 +244,7 @@ class Router : Problem {
     const float share = uniform();
     for (Index n = 0; n < count * dim; ++n) votes[n] = share * d_first[n];
     for (Index t = std::max<Index>(first, 1); t < iterations; ++t) {
-      const Vec *factors = whole_rows[worker] + 2 * t * count;
+      const Vec* factors = whole_rows[worker] + 2 * t * count;
       const Vec *d = d_total[t * tiles + tile], *agreed = consensus[t * tiles + tile];
       for (Index j = 0; j < count; ++j) {
         const Vec coupling = factors[j], d_logit = factors[count + j];
@@ -308,9 +308,15 @@ void with_router(const Problem& problem, Job job) {
 template <class Totals>
 Problem describe(const Input<3>& poses, const Input<4>& weight, const Totals& totals, bool leaky,
                  int threads) {
-  const Problem p{poses.data(),           weight.data(),          Index(poses.shape(0)),
-                  Index(weight.shape(0)), Index(weight.shape(3)), Index(weight.shape(1)),
-                  Index(weight.shape(2)), Index(totals.shape(0)), leaky,
+  const Problem p{poses.data(),
+                  weight.data(),
+                  Index(poses.shape(0)),
+                  Index(weight.shape(0)),
+                  Index(weight.shape(3)),
+                  Index(weight.shape(1)),
+                  Index(weight.shape(2)),
+                  Index(totals.shape(0)),
+                  leaky,
                   threads};
   require(weight.size() > 0 && p.iterations > 0 && threads > 0, "sizes must be positive");
   require_shape("poses", poses, {p.batch, p.parts, p.part_dim});

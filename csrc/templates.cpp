@@ -73,7 +73,8 @@ struct Axis {
       at = at >= 0. ? at : beyond;
       at = at < beyond ? at : beyond;
       cells[r] = __builtin_convertvector(at, HalfInts);
-      fractions[r] = __builtin_convertvector(at - __builtin_convertvector(cells[r], Half), HalfFloats);
+      fractions[r] =
+          __builtin_convertvector(at - __builtin_convertvector(cells[r], Half), HalfFloats);
     }
     constexpr auto lanes = std::make_integer_sequence<int, BLOCK_WIDTH>{};
     fraction = joined<Span>(fractions[0], fractions[1], lanes);
@@ -179,7 +180,8 @@ class Mixture {
     const Index offsets[4] = {stride + 1, stride, 1, 0};
     for_each_texel(image, [&](Index texel, Index cell) {
       const float mean = means[texel], logit = alpha[texel];
-      for (int n = 0; n < 4; ++n) to[cell + offsets[n]][n] = mean, to[cell + offsets[n]][4 + n] = logit;
+      for (int n = 0; n < 4; ++n)
+        to[cell + offsets[n]][n] = mean, to[cell + offsets[n]][4 + n] = logit;
     });
     std::fill(d_cells.begin(), d_cells.end(), Cell{});
   }
@@ -285,7 +287,8 @@ class Mixture {
       d_pixels -= gradient;
       return gradient;
     };
-    for (Index n = 0; n < count; ++n) spread(samples[n], d_mean(samples[n]), d_logit(samples[n]), x, y);
+    for (Index n = 0; n < count; ++n)
+      spread(samples[n], d_mean(samples[n]), d_logit(samples[n]), x, y);
     d_background_mean += d_mean(flat[0]);
     d_background_logit += d_logit(flat[0]);
     d_mean(flat[1]);

@@ -21,7 +21,8 @@ struct Tiling {
 
   float* point(const float* spectra, Index image, Index tile, Index p, Index q) const {
     const Index tiles = down * across;
-    return const_cast<float*>(spectra) + (((p * points + q) * batch + image) * tiles + tile) * channels;
+    return const_cast<float*>(spectra) +
+           (((p * points + q) * batch + image) * tiles + tile) * channels;
   }
 };
 
@@ -72,10 +73,12 @@ void transform(const Tiling& t, const float* maps, const float* spectra, int thr
       for (Index n = 0; n < t.reach * t.reach; ++n)
         pixels[n / t.reach][n % t.reach] = t.pixel(maps, image, tile, n / t.reach, n % t.reach);
       for (Index n = 0; n < t.points * t.points; ++n)
-        points[n / t.points][n % t.points] = t.point(spectra, image, tile, n / t.points, n % t.points);
+        points[n / t.points][n % t.points] =
+            t.point(spectra, image, tile, n / t.points, n % t.points);
       const auto from = Adjoint ? points : pixels, to = Adjoint ? pixels : points;
       Index at = 0;
-      for (; at + LANES <= t.channels; at += LANES) sandwich<Out, Adjoint, Vec>(m, in, from, to, at);
+      for (; at + LANES <= t.channels; at += LANES)
+        sandwich<Out, Adjoint, Vec>(m, in, from, to, at);
       for (; at < t.channels; ++at) sandwich<Out, Adjoint, float>(m, in, from, to, at);
     }
   });
@@ -84,9 +87,10 @@ void transform(const Tiling& t, const float* maps, const float* spectra, int thr
 template <bool Adjoint, class Maps, class Spectra>
 void run(Maps maps, Spectra spectra, Input<2> matrix, Index step, Index margin, int threads) {
   auto size = [](const auto& array, int axis) { return Index(array.shape(axis)); };
-  const Tiling t{size(maps, 0),    size(maps, 1),   size(maps, 2),   size(maps, 3), size(spectra, 3),
-                 size(spectra, 4), size(matrix, 0), size(matrix, 1), step,          margin,
-                 matrix.data()};
+  const Tiling t{size(maps, 0),   size(maps, 1),    size(maps, 2),
+                 size(maps, 3),   size(spectra, 3), size(spectra, 4),
+                 size(matrix, 0), size(matrix, 1),  step,
+                 margin,          matrix.data()};
   require(matrix.size() > 0 && std::max(t.points, t.reach) <= LARGEST, "tiles are 1 to 8 wide");
   require_shape("spectra", spectra, {t.points, t.points, t.batch, t.down, t.across, t.channels});
   nb::gil_scoped_release unlocked;

@@ -40,7 +40,7 @@ def test_a_parse_is_in_the_users_units(run):
     assert sum(len(found.parts) for found in parse.objects) == 4
 
 
-@pytest.mark.parametrize("preset", ["default", "paper", "official"])
+@pytest.mark.parametrize("preset", ["default", "official"])
 def test_every_preset_takes_constellations_with_empty_scenes(preset):
     sets, shapes = generate_constellations(80, seed=0)
     run = pw.train("ccae", (sets, shapes), preset=preset, steps=2, report=False)

@@ -93,7 +93,7 @@ class Collection:
         if bare:
             raise DataError(
                 f"{self.name} has items with no class:\n{listed(bare)}\n"
-                "Move each into its class's folder, or out of the data."
+                "Give each one a class (a folder, or a row of y), or take it out of the data."
             )
         if strangers := [name for name in self.classes if name not in classes]:
             guesses = {name: nearest(name, classes) for name in strangers}

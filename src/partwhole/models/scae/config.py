@@ -93,12 +93,12 @@ class ConstellationConfig:
     """The share of steps that train on small sets laid over each other. The paper has none."""
     attempts: int = 8
     """Parse each set turned this many ways, and keep the likeliest parse."""
-    recipe: Recipe = "fast"
+    recipe: Literal["fast", "official"] = "fast"
     """Decides the form of each layer, the initial weights and the optimiser."""
 
     def __post_init__(self) -> None:
         require_positive(self, "objects", "votes", "width", "layers", "attempts")
-        require_positive(self, "deformation_weight", "lone_weight", or_zero=True)
+        require_positive(self, "deformation_weight", "lone_weight", "collages", or_zero=True)
         if self.width % 4:
             raise SettingError(f"width must divide among 4 heads, but is {self.width}.")
 
@@ -137,7 +137,7 @@ SCAE_PRESETS = {
     ),
 }
 
-_OFFICIAL_CCAE = Settings(
+_PUBLISHED_CCAE = Settings(
     model=ConstellationConfig(
         width=128, layers=4, lone_weight=10, collages=0, attempts=1, recipe="official"
     ),
@@ -147,6 +147,6 @@ _OFFICIAL_CCAE = Settings(
 )
 CCAE_PRESETS = {
     "default": Settings(model=ConstellationConfig(), lr=4e-3),
-    "paper": replace(_OFFICIAL_CCAE, model=replace(_OFFICIAL_CCAE.model, recipe="paper")),
-    "official": _OFFICIAL_CCAE,
+    "paper": _PUBLISHED_CCAE,
+    "official": _PUBLISHED_CCAE,
 }

@@ -67,7 +67,6 @@ class ConstellationAutoencoder(Model):
             width=config.width,
             layers=config.layers,
             heads=4,
-            masking="official" if config.recipe == "official" else "log",
         )
         self.decoder = VoteDecoder(
             config.objects,
