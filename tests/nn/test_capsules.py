@@ -39,15 +39,10 @@ def test_routing_keeps_nothing_between_calls():
     assert_close(couplings.sum(2), torch.ones(2, 6))
 
 
-@pytest.mark.parametrize("sizes", [(1152, 8, 10, 16), (8, 4, 2, 4), (200, 16, 25, 8)])
+@pytest.mark.parametrize("sizes", [(1152, 8, 10, 16), (8, 4, 2, 4), (200, 16, 25, 8), (200, 16, 100, 8)])
 def test_initial_lengths_neither_saturate_nor_vanish(sizes):
     poses = 0.5 * nn.functional.normalize(torch.randn(16, *sizes[:2]), dim=-1)
     assert 0.3 < capsule_length(RoutedCapsules(*sizes)(poses)).mean() < 0.85
-
-
-def test_many_wholes_start_short_rather_than_saturated():
-    poses = 0.5 * nn.functional.normalize(torch.randn(16, 200, 16), dim=-1)
-    assert 0.1 < capsule_length(RoutedCapsules(200, 16, 100, 8)(poses)).mean() < 0.5
 
 
 def test_three_stacked_layers_learn_from_the_default_initialisation():

@@ -106,10 +106,11 @@ class RoutedCapsules(nn.Module):
         Under uniform couplings a whole's total then has length std √(parts whole_dim) / (2 wholes),
         and squash takes 1 to ½. Larger weights saturate the lengths. Smaller ones vanish in a
         stack, because squash is quadratic near zero. With many wholes that rule would make single
-        votes so long that routing turns winner-takes-all, so their length is capped at 2.
+        votes so long that routing turns winner-takes-all, so past length 1 they grow more slowly.
         """
         parts, wholes, whole_dim, _ = self.weight.shape
-        vote_length = min((wholes + self.leaky) / math.sqrt(parts), 2)
+        vote_length = (wholes + self.leaky) / math.sqrt(parts)
+        vote_length = min(vote_length, math.sqrt(vote_length))
         nn.init.normal_(self.weight, std=2 * vote_length / math.sqrt(whole_dim))
         if self.bias is not None:
             nn.init.zeros_(self.bias)
