@@ -39,7 +39,9 @@ def test_routing_keeps_nothing_between_calls():
     assert_close(couplings.sum(2), torch.ones(2, 6))
 
 
-@pytest.mark.parametrize("sizes", [(1152, 8, 10, 16), (8, 4, 2, 4), (200, 16, 25, 8), (200, 16, 100, 8)])
+@pytest.mark.parametrize(
+    "sizes", [(1152, 8, 10, 16), (8, 4, 2, 4), (200, 16, 25, 8), (200, 16, 100, 8)]
+)
 def test_initial_lengths_neither_saturate_nor_vanish(sizes):
     poses = 0.5 * nn.functional.normalize(torch.randn(16, *sizes[:2]), dim=-1)
     assert 0.3 < capsule_length(RoutedCapsules(*sizes)(poses)).mean() < 0.85
@@ -102,6 +104,11 @@ def test_the_decoder_sees_the_chosen_capsule_or_else_the_longest():
 def test_a_stem_knows_its_output_size(padded, size):
     stem = Stem(2, "3x4p, 4x5, 5/2X6", padded=padded)
     assert stem(torch.rand(2, 2, *size)).shape == (2, 6, *stem.output_size(*size))
+
+
+def test_a_stem_without_batch_norm_is_the_same_in_training():
+    stem, images = Stem(1, "3/2x4,3/2x4,3x4", batch_norm=False), torch.rand(37, 1, 12, 12)
+    assert_close(stem.train()(images), stem.eval()(images))
 
 
 def test_a_malformed_stem_is_explained():

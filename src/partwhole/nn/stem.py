@@ -41,6 +41,7 @@ class Stem(nn.Sequential):
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
+        self._shrinking = 0
         for block in blocks.lower().replace(" ", "").split(","):
             if not (match := BLOCK.fullmatch(block)):
                 raise SettingError(
@@ -59,6 +60,8 @@ class Stem(nn.Sequential):
                 self.append(nn.BatchNorm2d(width))
             self.append(nn.ReLU(inplace=True))
             channels = width
+            if stride > 1 and not batch_norm and not match[4] and self._shrinking == len(self) - 2:
+                self._shrinking = len(self)
         self.channels = channels
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
@@ -79,9 +82,19 @@ class Stem(nn.Sequential):
     def forward(self, images: Tensor) -> Tensor:
         # Convolutions are fastest channels last. A copy sets those strides for one channel too.
         images = torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
-        for layer in self:
-            images = layer(images)
-        return images
+        layers = list(self)
+        if self._shrinking and self.training and images.is_cpu:
+            # The maps inside the leading strided blocks are by far the largest. A few images at a
+            # time they stay in cache, and without batch norm the result is the same.
+            first, layers = layers[: self._shrinking], layers[self._shrinking :]
+            images = torch.cat([_through(first, few) for few in images.split(16)])
+        return _through(layers, images)
+
+
+def _through(layers: list[nn.Module], maps: Tensor) -> Tensor:
+    for layer in layers:
+        maps = layer(maps)
+    return maps
 
 
 def halvings(height: int, width: int) -> list[str]:
