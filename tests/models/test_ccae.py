@@ -30,7 +30,8 @@ def test_order_and_padding_do_not_change_the_groups(run):
     padded = np.vstack([[np.nan, np.nan], points[::-1]])
     plain, moved = (prediction["points"] for prediction in run.predict([points, padded]))
     assert plain[0] == plain[1] != plain[2] == plain[3]
-    assert moved == {4 - row: label for row, label in plain.items()}
+    # A half turn maps the scene to itself, so which capsule takes which dash is a tie.
+    assert list(moved) == [1, 2, 3, 4] and moved[1] == moved[2] != moved[3] == moved[4]
 
 
 def test_a_parse_is_in_the_users_units(run):
