@@ -97,8 +97,7 @@ def resume(
     device = _usable_device(record.settings)
     if data is None and record.location is None:
         raise RunError(f"{run} was trained on data in memory. Pass it again, as `data`.")
-    kind, depth = type(record.preprocessing), record.settings.data.class_depth
-    collection = open_data(record.location if data is None else data, kind, depth)
+    collection = record.open(data)
     if collection.fingerprint != record.fingerprint:
         raise DataError(
             f"{collection.name} is not the data that {run} began with: it had "

@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 
 import torch
 
-from partwhole.data import Collection, Data, Source, open_data, open_inputs
+from partwhole.data import Collection, Data, Source, open_inputs
 from partwhole.data.collection import Array, Part
 from partwhole.data.splits import in_content_order
 from partwhole.errors import DataError
@@ -130,8 +130,7 @@ class Run:
             return self._collection
         if data is None and record.location is None:
             raise DataError(f"{self.path} was trained on data in memory. Give data to evaluate on.")
-        kind, depth = type(record.preprocessing), record.settings.data.class_depth
-        return open_data(record.location if data is None else data, kind, depth)
+        return record.open(data)
 
     def _parts(self, collection: Collection, *, is_own: bool) -> dict[str, list[int]]:
         """The run's own data is never scored on items that it trained on."""

@@ -1,8 +1,9 @@
 """Scoring predicted classes."""
 
-import torch
 from jaxtyping import Int
 from torch import Tensor
+
+from partwhole.evaluation.clustering import contingency
 
 
 def accuracy(predicted: Int[Tensor, " items"], labels: Int[Tensor, " items"]) -> float:
@@ -13,7 +14,7 @@ def confusion(
     predicted: Int[Tensor, " items"], labels: Int[Tensor, " items"], classes: int
 ) -> Int[Tensor, "classes classes"]:
     """Counts, with a row for each true class and a column for each predicted one."""
-    return torch.bincount(labels * classes + predicted, minlength=classes**2).view(classes, classes)
+    return contingency(labels, predicted, (classes, classes))
 
 
 def beats_guessing(score: float, labels: Int[Tensor, " items"]) -> bool:

@@ -7,7 +7,7 @@ from itertools import groupby
 from platform import python_version
 from typing import Any
 
-from partwhole.data import Preprocessing, Split
+from partwhole.data import Collection, Data, Preprocessing, Split, open_data
 from partwhole.errors import RunError
 from partwhole.models import find_system
 from partwhole.models.base import Model, Task
@@ -36,6 +36,11 @@ class Record:
         model_class = find_system(self.model).model_class()
         with seeded(self.settings.seed):
             return model_class(self.settings.model, Task(self.preprocessing, self.classes, backend))
+
+    def open(self, data: Data = None) -> Collection:
+        """List `data`, or else the run's own, as training did."""
+        kind, depth = type(self.preprocessing), self.settings.data.class_depth
+        return open_data(self.location if data is None else data, kind, depth)
 
     def to_json(self) -> str:
         document = {
