@@ -15,6 +15,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS csrc/*.cpp)
+set_source_files_properties(csrc/points.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 # The same sources become one module per instruction set; Python imports the best that can run.
 # Separate modules also keep the linker from mixing inline functions of different sets.

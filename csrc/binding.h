@@ -17,6 +17,10 @@ template <int Axes>
 using Input = nb::ndarray<const float, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
 template <int Axes>
 using Output = nb::ndarray<float, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+template <int Axes>
+using Places = nb::ndarray<const std::int64_t, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+template <int Axes>
+using Found = nb::ndarray<std::int64_t, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
 
 inline void require(bool holds, const std::string& otherwise) {
   if (!holds) throw std::invalid_argument(otherwise);
@@ -29,6 +33,16 @@ void require_shape(const char* name, const Array& array, std::initializer_list<I
     require(Index(array.shape(axis++)) == size, std::string(name) + " has the wrong shape");
 }
 
+template <class Array>
+void require_places(const Array& places, Index size) {
+  bool stray = false;
+  for (std::size_t at = 0, count = places.size(); at < count; ++at)
+    stray |= std::uint64_t(places.data()[at]) >= std::uint64_t(size);
+  require(!stray, "an index is out of range");
+}
+
+void bind_neighbourhoods(nb::module_& module);
+void bind_points(nb::module_& module);
 void bind_routing(nb::module_& module);
 void bind_squash(nb::module_& module);
 void bind_templates(nb::module_& module);

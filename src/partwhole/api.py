@@ -9,18 +9,19 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection, Data, Source, open_data, split_data
-from partwhole.data.named import data_home
+from partwhole.data import Collection, Data, Preprocessing, Source, open_data, split_data
+from partwhole.data.cache import data_home
 from partwhole.data.splits import in_content_order
-from partwhole.errors import DataError, RunError
+from partwhole.errors import DataError, RunError, SettingError
 from partwhole.evaluation.classification import beats_guessing
 from partwhole.models import find_system, model_names
-from partwhole.models.base import Model, Task
+from partwhole.models.base import Model
 from partwhole.ops import kernel_level
 from partwhole.ops.backends import use_kernel
 from partwhole.run import Run
-from partwhole.settings import Settings, read_config, updated
+from partwhole.settings import DataSettings, Settings, read_config, updated
 from partwhole.training.devices import available_devices, find_device
+from partwhole.training.donors import Donor, find_donor
 from partwhole.training.folder import RunFolder
 from partwhole.training.loop import Trainer
 from partwhole.training.record import Record, package_versions
@@ -66,9 +67,11 @@ def train(
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if folder:
         folder.require_free()
+    donor = find_donor(chosen)
     collection = open_data(data, system.model_class().reads, chosen.data.class_depth)
-    record, network = _plan(model.lower(), preset.lower(), chosen, collection)
+    record, network = _plan(model.lower(), preset.lower(), chosen, collection, donor)
     sources = _training_sources(record, collection, device)
+    network.check_items(sources[0])
     folder = folder or RunFolder.unused(f"{record.model}-{Path(record.location or 'data').stem}")
     folder.create(record)
     _fit(folder, record, network, *sources, quiet=quiet)
@@ -106,6 +109,8 @@ def resume(
         )
     record = replace(record, location=collection.location or record.location)
     network = record.build_model(record.settings.backend)
+    if not folder.checkpoint.exists() and (donor := find_donor(record.settings)):
+        network.start_from(donor.encoder)
     _fit(folder, record, network, *_training_sources(record, collection, device), quiet=quiet)
     return _finished(folder, collection, device, report=report)
 
@@ -139,27 +144,31 @@ def _usable_device(settings: Settings[Any]) -> torch.device:
 
 
 def _plan(
-    name: str, preset: str, settings: Settings[Any], collection: Collection
+    name: str, preset: str, settings: Settings[Any], collection: Collection, donor: Donor | None
 ) -> tuple[Record, Model]:
     """Settle all that follows the data, and refuse what cannot work before anything is written."""
     model_class = find_system(name).model_class()
-    classes = _classes(collection) if model_class.supervised else []
-    survey = model_class.reads.survey(collection)
+    _require_suitable(settings.data, model_class.reads)
+    survey = model_class.reads.survey(collection, settings.data)
     split = split_data(collection, survey.copies(), settings.seed, stratify=model_class.supervised)
-    preprocessing = survey.preprocessing(split.train, settings.data)
-    config = model_class.adapt(settings.model, Task(preprocessing, classes))
+    preprocessing = survey.preprocessing(split.train)
+    if donor:
+        settings, preprocessing = donor.suit(settings, preprocessing)
+    config, task = model_class.plan_task(settings.model, preprocessing, collection)
     record = Record(
         name,
         preset,
         replace(settings, model=config),
-        classes,
-        preprocessing,
+        list(task.classes),
+        task.preprocessing,
         collection.location,
         collection.fingerprint,
         split,
         package_versions(),
     )
     model = record.build_model(settings.backend)
+    if donor:
+        model.start_from(donor.encoder)
     model.check(len(split.train), settings.batch_size)
     if not settings.budget:
         steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
@@ -167,27 +176,26 @@ def _plan(
     return record, model
 
 
-def _classes(collection: Collection) -> list[str]:
-    """The classes to learn, once every item is known to belong to one of them."""
-    classes = collection.subset(collection.indices("train")).classes or collection.classes
-    collection.class_indices(classes)
-    if len(classes) < 2:
-        raise DataError(
-            f"{collection.name} has only the class {classes[0]!r}, and needs at least two.\n"
-            "Give the folder that directly holds one folder for each class."
-        )
-    return classes
+def _require_suitable(settings: DataSettings, kind: type[Preprocessing]) -> None:
+    for name in "size", "augment", "points", "up", "normals":
+        if getattr(settings, name) and name not in kind.options:
+            raise SettingError(f"--data.{name} is not for {kind.noun}. Leave it out.")
 
 
 def _training_sources(
     record: Record, collection: Collection, device: torch.device
 ) -> tuple[Source, Source]:
-    parts = (in_content_order(collection, p) for p in (record.split.train, record.split.validation))
     train, validation = (
-        Source.load(collection.subset(part), record.preprocessing, record.classes or None, device)
-        for part in parts
+        collection.subset(in_content_order(collection, part))
+        for part in (record.split.train, record.split.validation)
     )
-    return train, validation
+    learned = watched = record.classes or None
+    if find_system(record.model).model_class().probed and validation.is_labelled:
+        watched = validation.classes
+    return (
+        Source.load(train, record.preprocessing, learned, device),
+        Source.load(validation, record.preprocessing, watched, device),
+    )
 
 
 def _fit(
@@ -209,6 +217,7 @@ def _fit(
     if (
         best is not None
         and validation.labels is not None
+        and validation.labels.ndim == 1
         and not beats_guessing(best, validation.labels)
     ):
         log.warning(

@@ -1,7 +1,7 @@
 """The errors that the command line prints without a traceback, and help in wording them."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 class UserError(ValueError):
@@ -14,6 +14,15 @@ class SettingError(UserError):
 
 class DataError(UserError):
     """Data that cannot be read, or that does not suit the job."""
+
+
+class Unreadable(DataError):
+    """Items that cannot be read. `problems` has the reason for each, by its name."""
+
+    def __init__(self, data: str, problems: Mapping[str, str]) -> None:
+        lines = listed([f"{name}: {reason}" for name, reason in problems.items()])
+        super().__init__(f"{data} has items that cannot be read:\n{lines}\nRepair or remove them.")
+        self.problems = problems
 
 
 class RunError(UserError):

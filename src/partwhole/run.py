@@ -1,17 +1,22 @@
 """A trained model, and what can be done with it."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import torch
+from torch import Tensor
 
 from partwhole.data import Collection, Data, Source, open_inputs
-from partwhole.data.collection import Array, Part
-from partwhole.data.splits import in_content_order
-from partwhole.errors import DataError
+from partwhole.data.collection import Array
+from partwhole.errors import DataError, RunError, SettingError
+from partwhole.evaluation.protocols import blocks
+from partwhole.evaluation.retrieval import nearest
 from partwhole.files import write_file
 from partwhole.models.parses import Parse
+from partwhole.probing import Probing
+from partwhole.scoring import Scoring
 from partwhole.training.folder import RunFolder
 from partwhole.training.seeding import seeded
 
@@ -23,6 +28,23 @@ class Prediction(TypedDict):
     scores: dict[str, float]
     points: NotRequired[dict[int, str]]
     """From a model that labels points: the label of each present point, by its row."""
+
+
+class Match(TypedDict):
+    id: str | int
+    label: str | None
+    """Its class, if the data names one."""
+    distance: float
+
+
+class Segmentation(NamedTuple):
+    id: str | int
+    points: Array
+    labels: Array
+
+
+def _spread(source: Source, owners: Tensor) -> Iterator[tuple[Any, Array]]:
+    return map(source.preprocessing.spread, source.items, owners.numpy())
 
 
 class Run:
@@ -57,7 +79,12 @@ class Run:
 
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""
-        source, names = self.read(inputs), self.classes
+        if not (names := self.classes):
+            raise RunError(
+                f"{self.record.model} learns features, and has no labels to predict.\n"
+                f"Use embed or search, or train a classifier with --model.init {self.path}."
+            )
+        source = self.read(inputs)
         inferred = self.model.eval().infer_all(source)
         scores = inferred.scores
         rows = zip(source.ids, scores.argmax(1).tolist(), scores.tolist(), strict=True)
@@ -66,9 +93,22 @@ class Run:
             for given, best, row in rows
         ]
         if inferred.owners is not None:
-            for prediction, owners in zip(predictions, inferred.owners.tolist(), strict=True):
-                prediction["points"] = {at: names[by] for at, by in enumerate(owners) if by >= 0}
+            for prediction, (_, owners) in zip(
+                predictions, _spread(source, inferred.owners), strict=True
+            ):
+                labels = enumerate(owners.tolist())
+                prediction["points"] = {at: names[by] for at, by in labels if by >= 0}
         return predictions
+
+    def segment(self, inputs: Data) -> Iterator[Segmentation]:
+        """The points of each 3-D shape in its own coordinates, and each one's index in `classes`."""
+        if not getattr(self.record.preprocessing, "per_point", False):
+            raise RunError(f"{self.path} does not segment shapes. Train with --model.task segment.")
+        source = self.read(inputs)
+        owners = self.model.eval().infer_all(source).owners
+        assert owners is not None
+        rows = zip(source.ids, _spread(source, owners), strict=True)
+        return (Segmentation(given, *labelled) for given, labelled in rows)
 
     def embed(self, inputs: Data) -> Array:
         """A row of features for each input, in the order of `read(inputs).ids`."""
@@ -79,13 +119,69 @@ class Run:
         with torch.no_grad():
             return list(self.model.eval().parse(self.read(inputs)))
 
-    def evaluate(self, data: Data = None) -> dict[str, Any]:
+    def search(self, query: Data, data: Data, count: int = 10) -> list[Match]:
+        """The `count` items of `data` that are most like `query`, nearest first.
+
+        A whole number as the query is that row of the data, which is then left out.
+        """
+        if count < 1:
+            raise SettingError(f"count must be above zero, but is {count}.")
+        source = self.read(data)
+        if isinstance(query, int) and not 0 <= query < len(source):
+            raise DataError(f"There is no row {query}. The rows are 0 to {len(source) - 1:,}.")
+        asked, row = (source, query) if isinstance(query, int) else (self.read(query), 0)
+        if asked is not source and len(asked) != 1:
+            raise DataError(f"The query is {len(asked):,} items. Give one.")
+
+        def descriptors(inputs: Tensor) -> Tensor:
+            return self.model.search_vectors(self.model.eval().infer(inputs)).double().cpu()
+
+        with torch.no_grad():
+            wanted = descriptors(asked.batch(torch.tensor([row])).inputs)
+            distances, places = nearest(wanted, blocks(descriptors, source), count + 1)
+        found = zip(places[0].tolist(), distances[0].tolist(), strict=True)
+        return [
+            Match(id=source.ids[at], label=source.items[at].label, distance=round(distance, 6))
+            for at, distance in found
+            if asked is not source or at != row
+        ][:count]
+
+    def transform(self, inputs: Data, matrix: Any = None, **amounts: Any) -> Array:
+        """The inputs as a `tae` redraws them at a new pose: [items, channels, height, width].
+
+        Give the family's amounts, such as `shift=(3, 0)` and `rotate=10`, or one matrix.
+        """
+        batches = self.read(inputs).batches()
+        with torch.no_grad():
+            drawn = [self.model.eval().redraw_as(b.inputs, matrix, amounts).cpu() for b in batches]
+        return torch.cat(drawn).numpy()
+
+    def evaluate(
+        self,
+        data: Data = None,
+        *,
+        probe: str | None = None,
+        layer: str | None = None,
+        epochs: float | None = None,
+        class_depth: int | None = None,
+    ) -> dict[str, Any]:
         """The `split`, its `count` and the model's metrics.
 
         The split is the test part of the data, or else its validation part. Other data than the
         run's own is used whole, as the split "all", if it has neither.
+
+        With `probe` or `layer`, the metrics are a probe's on the frozen features, and the data may
+        have any classes. `epochs` is the budget of a probe that trains a head.
         """
-        return dict(self._own_evaluation[0] if data is None else self._evaluate(data)[0])
+        probing = None
+        if (probe, layer, epochs) != (None, None, None):
+            probing = Probing(probe and probe.lower(), layer and layer.lower(), epochs)
+            probing.layer_of(self.model)
+        if data is None and class_depth is not None:
+            raise SettingError("class-depth describes other data than the run's own. Give DATA.")
+        if data is None and probing is None:
+            return dict(self._own_evaluation[0])
+        return self._scoring(data, class_depth).evaluate(probing)[0]
 
     def report(self, *, samples: bool = True) -> Path:
         """Write report.html, with no pictures of the data unless `samples`, and give its path."""
@@ -108,49 +204,14 @@ class Run:
 
     @cached_property
     def _own_evaluation(self) -> tuple[dict[str, Any], Source]:
-        return self._evaluate(None)
+        return self._scoring(None).evaluate(None)
 
-    def _evaluate(self, data: Data) -> tuple[dict[str, Any], Source]:
-        collection = self._open(data)
-        parts = self._parts(collection, is_own=data is None)
-        name = next(name for name in ("test", "validation", "all") if parts.get(name))
-        source = self._labelled(collection, parts[name])
-
-        def train() -> Source | None:
-            indices = in_content_order(collection, parts.get("train", []))
-            return self._labelled(collection, indices) if indices else None
-
-        with torch.no_grad(), seeded(0, device=self._device):
-            metrics = self.model.eval().evaluate(source, train)
-        return {"split": name, "count": len(source), **metrics}, source
-
-    def _open(self, data: Data) -> Collection:
-        record = self.record
-        if data is None and self._collection is not None:
-            return self._collection
-        if data is None and record.location is None:
-            raise DataError(f"{self.path} was trained on data in memory. Give data to evaluate on.")
-        return record.open(data)
-
-    def _parts(self, collection: Collection, *, is_own: bool) -> dict[str, list[int]]:
-        """The run's own data is never scored on items that it trained on."""
-        record, split = self.record, self.record.split
-        if collection.fingerprint == record.fingerprint:
-            return {"train": split.train, "validation": split.validation, "test": split.test}
-        names: tuple[Part, ...] = ("train", "validation", "test")
-        given: dict[str, list[int]] = {name: collection.indices(name) for name in names}
-        if given["test"] or given["validation"]:
-            return given
-        if is_own or (record.location is not None and collection.location == record.location):
-            raise DataError(
-                f"{collection.name} has changed since training, so its held-out items cannot be "
-                "told from the others.\nRestore it, or evaluate on a separate folder."
-            )
-        return {"all": given["train"]}
-
-    def _labelled(self, collection: Collection, indices: list[int]) -> Source:
-        """With the run's classes, or for a run without any, those of the data if all have one."""
-        part = collection.subset(indices)
-        is_labelled = all(item.label is not None for item in part.items)
-        classes = self.record.classes or (collection.classes if is_labelled else [])
-        return Source.load(part, self.record.preprocessing, classes, self._device)
+    def _scoring(self, data: Data, class_depth: int | None = None) -> Scoring:
+        collection = self._collection if data is None else None
+        if collection is None:
+            if data is None and self.record.location is None:
+                raise DataError(
+                    f"{self.path} was trained on data in memory. Give data to evaluate on."
+                )
+            collection = self.record.open(data, class_depth)
+        return Scoring(self.record, self.model, collection, self._device, is_own=data is None)

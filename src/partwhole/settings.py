@@ -35,12 +35,20 @@ class DataSettings:
     """Resize images to one side, or to a height and a width. By default they keep their size,
     or their proportions when they are large."""
     augment: Augment | None = None
-    """How training images are varied. By default this follows their content."""
+    """How training items are varied. By default this follows their content."""
     class_depth: int | None = None
     """How many levels of folders name a class. Deeper folders are groups that splits keep whole."""
+    points: int | None = None
+    """How many points each 3-D shape is sampled to. By default 1,024."""
+    up: Literal["x", "y", "z"] | None = None
+    """The axis that points up in the shape files. By default z."""
+    normals: bool = False
+    """Give the model each point's normal too."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "size", "class_depth")
+        require_positive(self, "size", "class_depth", "points")
+        if self.points is not None and not 2 <= self.points <= 65_536:
+            raise SettingError(f"points must be from 2 to 65,536, but is {self.points:,}.")
         if self.size is not None and not (len(self.size) in (1, 2) and max(self.size) <= 4096):
             raise SettingError(
                 f"size is a side, or a height and a width, of at most 4096, but is {self.size}."

@@ -14,6 +14,7 @@ COMMANDS = {
     "evaluate": "Score a run on held-out data.",
     "predict": "Label files with a run.",
     "embed": "Save a run's features for each item.",
+    "search": "Find the items that are most like one.",
     "report": "Write a run's page again.",
     "info": "Show versions, devices and which kernels are active.",
 }

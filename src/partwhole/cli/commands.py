@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, make_dataclass
+from pathlib import Path
 
 from tyro import MISSING
 
@@ -14,7 +15,7 @@ from partwhole.settings import BUDGETS, read_config, updated
 
 def train(words: list[str]) -> None:
     if not words or words[0].startswith("-"):
-        models = "\n".join(f"  {name:10}{find_system(name).summary}" for name in model_names())
+        models = output.aligned([(n, find_system(n).summary) for n in model_names()], "  ")
         usage = (
             f"usage: partwhole train MODEL DATA [flags]\n\n{models}\n\n"
             "For a model's flags:  partwhole train MODEL --help"
@@ -60,7 +61,13 @@ def resume(words: list[str]) -> None:
 def evaluate(words: list[str]) -> None:
     given = flags.parse("evaluate", flags.Evaluate, words)
     run = pw.load(given.run, device=given.device)
-    evaluation = run.evaluate(given.data)
+    evaluation = run.evaluate(
+        given.data,
+        probe=given.probe,
+        layer=given.layer,
+        epochs=given.epochs,
+        class_depth=given.class_depth,
+    )
     print(json.dumps(evaluation) if given.json else output.describe(run, evaluation))
 
 
@@ -68,16 +75,22 @@ def predict(words: list[str]) -> None:
     given = flags.parse("predict", flags.Predict, words)
     if not given.inputs:
         raise SettingError("Give at least one INPUT: partwhole predict RUN INPUT...")
+    run = pw.load(given.run, device=given.device)
+    segments = getattr(run.record.preprocessing, "per_point", False)
+    if given.out and segments and given.out.suffix.lower() != ".csv":
+        from partwhole.cli.clouds import write_segmentations
+
+        write_segmentations(given.out, run, run.read(list(given.inputs)))
+        return print(json.dumps(run.predict(list(given.inputs)))) if given.json else None
     if given.out:
         output.require_new(given.out, ".csv")
-    run = pw.load(given.run, device=given.device)
     predictions = run.predict(list(given.inputs))
     if given.out:
         output.write_csv(given.out, predictions)
     if given.json:
         print(json.dumps(predictions))
     elif not given.out:
-        output.print_predictions(predictions, run.model.score_meaning)
+        output.print_predictions(predictions, run.model.score_meaning, as_shares=segments)
 
 
 def embed(words: list[str]) -> None:
@@ -86,6 +99,14 @@ def embed(words: list[str]) -> None:
     run = pw.load(given.run, device=given.device)
     source = run.read(given.data)
     output.write_embeddings(given.out, source.ids, run.embed(source))
+
+
+def search(words: list[str]) -> None:
+    given = flags.parse("search", flags.Search, words)
+    is_row = given.query.isdecimal() and not Path(given.query).exists()
+    run = pw.load(given.run, device=given.device)
+    matches = run.search(int(given.query) if is_row else given.query, given.within, given.count)
+    print(json.dumps(matches) if given.json else output.describe_matches(matches))
 
 
 def report(words: list[str]) -> None:

@@ -48,6 +48,15 @@ class Evaluate:
     run: RunPath
     data: Annotated[Positional[str | None], arg(metavar="DATA")] = None
     """The data to score on. By default, the held-out part of the run's own."""
+    probe: str | None = None
+    """Score the frozen features instead: linear, knn, 1fc, 2fc, 3fc, conv, alexnet-linear,
+    alexnet-linear-average or alexnet-nonlinear."""
+    layer: str | None = None
+    """The layer that a probe reads, such as embedding, conv3 or block2."""
+    epochs: float | None = None
+    """How long a probe trains its head. By default 10, and at least 200 steps."""
+    class_depth: int | None = None
+    """How many levels of folders name a class in DATA. By default, as in training."""
     json: Json = False
     device: Device = "cpu"
 
@@ -59,7 +68,8 @@ class Predict:
     """Files, folders or .npz files."""
     json: Json = False
     out: Path | None = None
-    """Write the predictions to this new .csv file."""
+    """Write the predictions to this new .csv file. Segmentations can also go to a new folder, as
+    a labelled PLY file for each shape, or to one .ply file."""
     device: Device = "cpu"
 
 
@@ -70,6 +80,19 @@ class Embed:
     """A folder, an .npz file or a name."""
     out: Path
     """A new .npz file, for the arrays ids and embeddings."""
+    device: Device = "cpu"
+
+
+@dataclass(frozen=True)
+class Search:
+    run: RunPath
+    query: Annotated[Positional[str], arg(metavar="QUERY")]
+    """A file, or the number of a row of DATA."""
+    within: Annotated[str, arg(name="in", metavar="DATA")]
+    """A folder, an .npz file or a name."""
+    count: int = 10
+    """How many items to list."""
+    json: Json = False
     device: Device = "cpu"
 
 
@@ -112,8 +135,8 @@ def _flags(kind: Any, prefix: str = "--") -> dict[str, Any]:
     for name, hint in get_type_hints(kind).items():
         if is_dataclass(hint):
             flags |= _flags(hint, f"{prefix}{name}.")
-        elif name not in ("run", "inputs", "name", "source"):
-            flags[prefix + name.replace("_", "-")] = hint
+        elif name not in ("run", "inputs", "name", "source", "query"):
+            flags[prefix + ("in" if name == "within" else name.replace("_", "-"))] = hint
     return flags
 
 

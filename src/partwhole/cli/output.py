@@ -13,25 +13,33 @@ from partwhole.wording import shown_metric
 
 if TYPE_CHECKING:
     from partwhole.data.collection import Array
-    from partwhole.run import Prediction, Run
+    from partwhole.run import Match, Prediction, Run
 
 log = logging.getLogger("partwhole")
 
 
-def _aligned(rows: Sequence[tuple[str, str]], indent: str = "") -> str:
+def aligned(rows: Sequence[tuple[str, str]], indent: str = "") -> str:
     width = max((len(name) for name, _ in rows), default=0)
     return "\n".join(f"{indent}{name:{width}}  {value}" for name, value in rows)
 
 
 def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
-    rows = [shown_metric(*pair) for pair in evaluation.items() if pair[0] not in ("split", "count")]
+    words = "split", "count", "note"
+    rows = [shown_metric(*pair) for pair in evaluation.items() if pair[0] not in words]
+    note = f"\n{evaluation['note']}" if "note" in evaluation else ""
     items = f"{evaluation['count']:,} {run.record.preprocessing.noun}"
     where = (
         f"all {items}"
         if evaluation["split"] == "all"
         else f"the {evaluation['split']} split, {items}"
     )
-    return f"On {where}:\n{_aligned(rows, '  ')}"
+    return f"On {where}:\n{aligned(rows, '  ')}{note}"
+
+
+def describe_matches(matches: Sequence["Match"]) -> str:
+    return aligned(
+        [(str(m["id"]), f"{m['distance']:.3f}  {m['label'] or ''}".rstrip()) for m in matches]
+    )
 
 
 def print_outcome(run: "Run", *, with_report: bool) -> None:
@@ -47,9 +55,14 @@ def _outcome(prediction: "Prediction") -> str:
     return f"{prediction['label']}  {prediction['scores'][prediction['label']]:.3f}"
 
 
-def print_predictions(predictions: Sequence["Prediction"], meaning: str) -> None:
-    rows = [(str(prediction["id"]), _outcome(prediction)) for prediction in predictions]
-    print(_aligned(rows), flush=True)
+def _shares(prediction: "Prediction") -> str:
+    return "  ".join(f"{part} {share:.2f}" for part, share in prediction["scores"].items() if share)
+
+
+def print_predictions(predictions: Sequence["Prediction"], meaning: str, as_shares: bool) -> None:
+    outcome = _shares if as_shares else _outcome
+    rows = [(str(prediction["id"]), outcome(prediction)) for prediction in predictions]
+    print(aligned(rows), flush=True)
     log.info(meaning)
 
 
@@ -59,7 +72,7 @@ def describe_installation(facts: Mapping[str, Any]) -> str:
         if facts["kernels"]
         else ("none, so everything runs on the slower reference; install again with a C++ compiler")
     )
-    return _aligned(
+    return aligned(
         [
             *facts["versions"].items(),
             ("devices", ", ".join(facts["devices"])),

@@ -4,6 +4,7 @@
 input, surveys it so that it can be split, then loads it into a `Source` of batches.
 """
 
+from partwhole.data.clouds import CloudFormat
 from partwhole.data.collection import Collection
 from partwhole.data.images import ImageFormat
 from partwhole.data.opening import Data, open_data, open_inputs
@@ -13,6 +14,7 @@ from partwhole.data.splits import Split, split_data
 
 __all__ = [
     "Batch",
+    "CloudFormat",
     "Collection",
     "Data",
     "ImageFormat",

@@ -97,7 +97,7 @@ def _labels(
         raise DataError(f"{name} is one value. Expected a label for each item.")
     if len(y) == len(rows) and all(
         not isinstance(row, Path)
-        and row.shape[1:] in ((2,), (3,))
+        and row.shape[1:] in ((2,), (3,), (6,))
         and np.shape(each) == row.shape[:1]
         for row, each in zip(rows, y, strict=True)
     ):

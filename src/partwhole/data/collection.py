@@ -38,6 +38,8 @@ class Item(NamedTuple):
     """Items of one group stay on one side of a split."""
     point_labels: Array | None = None
     """In place of `label`, a label for each row of the content."""
+    scene: Array | None = None
+    """What a rendered image shows, so that it can be rendered again from elsewhere."""
 
     @property
     def name(self) -> str:
@@ -57,12 +59,20 @@ class Collection:
     items: Sequence[Item]
     location: str | None = None
     """The path or name that opens it again. Data in memory has none."""
+    whole: "tuple[Collection, Sequence[int]] | None" = None
+    """For a subset, the collection that it is of, and its places there."""
 
     def __len__(self) -> int:
         return len(self.items)
 
     def subset(self, indices: Iterable[int]) -> "Collection":
-        return Collection(self.name, [self.items[index] for index in indices])
+        places = list(indices)
+        return Collection(self.name, [self.items[at] for at in places], whole=(self, places))
+
+    @property
+    def origin(self) -> str | None:
+        """The location of the data set that these items come from."""
+        return self.whole[0].origin if self.whole else self.location
 
     def indices(self, part: Part) -> list[int]:
         return [index for index, item in enumerate(self.items) if item.part == part]
@@ -71,9 +81,15 @@ class Collection:
     def classes(self) -> list[str]:
         return sorted({i.label for i in self.items if i.label is not None}, key=natural_order)
 
+    @property
+    def is_labelled(self) -> bool:
+        return all(item.label is not None for item in self.items)
+
     @cached_property
     def digests(self) -> list[bytes]:
         """A hash of each item's bytes."""
+        if self.whole:
+            return [self.whole[0].digests[at] for at in self.whole[1]]
         return [_digest(item.content) for item in self.items]
 
     @cached_property
@@ -81,6 +97,17 @@ class Collection:
         """A hash of every item, label and part, in order. Moving the data does not change it."""
         described = [(d, i.label, i.part) for d, i in zip(self.digests, self.items, strict=True)]
         return hashlib.sha256(ascii(described).encode()).hexdigest()
+
+    def learnable_classes(self) -> list[str]:
+        """The classes of the training part, once every item is known to belong to one of them."""
+        classes = self.subset(self.indices("train")).classes or self.classes
+        self.class_indices(classes)
+        if len(classes) < 2:
+            raise DataError(
+                f"{self.name} has only the class {classes[0]!r}, and needs at least two.\n"
+                "Give the folder that directly holds one folder for each class."
+            )
+        return classes
 
     def class_indices(self, classes: Sequence[str]) -> list[int]:
         """Each item's place among a model's classes, matched by name."""

@@ -23,7 +23,9 @@ def list_files(root: Path, suffixes: Set[str]) -> list[Path]:
             f"{root} holds no files that this model reads ({', '.join(sorted(suffixes))}).\n"
             f"Expected {root / 'CLASS' / 'FILE'} or {root / 'train' / 'CLASS' / 'FILE'}."
         )
-    if others := [str(path) for path in files if path.suffix.lower() not in suffixes]:
+    if any(path.suffix.lower() != ".txt" for path in found):  # Then text is only about the data.
+        found = [path for path in found if path.suffix.lower() != ".txt"]
+    if others := sorted(map(str, set(files).difference(found))):
         log.warning("Left out, as not of a type that this model reads:\n%s", listed(others, 3))
     return found
 
@@ -46,13 +48,18 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def read_folder(root: Path, suffixes: Set[str], class_depth: int | None) -> list[Item]:
-    """Items from ROOT/[PART/]CLASS/[GROUP/]FILE. Files outside any class have no label."""
+    """Items from ROOT/[PART/]CLASS/[GROUP/]FILE, or with CLASS/PART as ModelNet has it.
+
+    Files outside any class have no label.
+    """
     files = list_files(root, suffixes)
     # macOS stores accents decomposed, and a class must have one name everywhere.
     routes = [
         [unicodedata.normalize("NFC", name) for name in path.relative_to(root).parts[:-1]]
         for path in files
     ]
+    if all(len(route) > 1 and route[1].lower() in PART_NAMES for route in routes):
+        routes = [[part, name, *rest] for name, part, *rest in routes]
     is_split = _is_split(root, {route[0] if route else "" for route in routes})
     parts = [PART_NAMES[route.pop(0).lower()] if is_split else "train" for route in routes]
     depth = class_depth or _only_depth(root, files, routes)

@@ -28,6 +28,7 @@ class ImageFormat(Preprocessing):
 
     noun = "images"
     suffixes = SUFFIXES
+    options = ("size", "augment")
 
     channels: int
     height: int
@@ -45,8 +46,8 @@ class ImageFormat(Preprocessing):
         return f"{self.height} x {self.width} {colours} images"
 
     @classmethod
-    def survey(cls, collection: Collection) -> "ImageSurvey":
-        return ImageSurvey(collection)
+    def survey(cls, collection: Collection, settings: DataSettings) -> "ImageSurvey":
+        return ImageSurvey(collection, settings)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 2 or (len(shape) == 3 and (shape[2] <= 3 or shape[0] == self.channels))
@@ -124,8 +125,8 @@ def _white_of(blocks: list[Tensor], name: str) -> int:
 class ImageSurvey:
     """Each image's size, channels, type, range and grey thumbnail."""
 
-    def __init__(self, collection: Collection) -> None:
-        self.name = collection.name
+    def __init__(self, collection: Collection, settings: DataSettings) -> None:
+        self.name, self.settings = collection.name, settings
         self.types: list[np.dtype] = []
         shapes, ranges, thumbnails = [], [], []
         for block in decoded_blocks(collection):
@@ -143,7 +144,8 @@ class ImageSurvey:
     def copies(self) -> Array:
         return near_copies(self.thumbnails.flatten(1))
 
-    def preprocessing(self, train: Sequence[int], settings: DataSettings) -> ImageFormat:
+    def preprocessing(self, train: Sequence[int]) -> ImageFormat:
+        settings = self.settings
         channels, heights, widths = self.shapes[train].T
         if len(set(channels)) > 1 and set(channels) != {1, 3}:
             counts = " and ".join(map(str, sorted(set(channels))))

@@ -1,24 +1,28 @@
 """The data sets that have a name: where they are kept, and how they are fetched."""
 
+import gzip
 import hashlib
 import logging
-import os
 import tarfile
 import tempfile
+import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from partwhole.data.arrays import read_npz
+from partwhole.data.cache import data_home
 from partwhole.data.collection import Item
 from partwhole.data.constellations import read_constellations
+from partwhole.data.folders import read_folder
 from partwhole.data.published import (
     FASHION_TEST_LABELS_MD5,
     NORB_STEMS,
     read_published,
-    unzipped,
 )
+from partwhole.data.rendering import read_solids
+from partwhole.data.solid_parts import read_solid_parts
 from partwhole.errors import DataError
 from partwhole.files import write_file
 
@@ -77,10 +81,27 @@ DOWNLOADS = {
 }
 
 
-def data_home() -> Path:
-    import pooch
+MODELNET = {
+    "modelnet10": Download(
+        "https://3dvision.princeton.edu/projects/2014/3DShapeNets/",
+        {
+            "ModelNet10.zip": "sha256:9d8679435fc07d1d26f13009878db164a7aa8ea5e7ea3c8880e42794b7307d51"
+        },
+    ),
+    "modelnet40": Download(
+        "https://modelnet.cs.princeton.edu/",
+        {
+            "ModelNet40.zip": "sha256:42dc3e656932e387f554e25a4eb2cc0e1a1bd3ab54606e2a9eae444c60e536ac"
+        },
+    ),
+}
 
-    return Path(os.environ.get("PARTWHOLE_DATA") or pooch.os_cache("partwhole")).expanduser()
+
+def _read_modelnet(name: str) -> list[Item]:
+    (archive,) = MODELNET[name].checksums
+    if not (meshes := data_home() / name / Path(archive).stem).is_dir():
+        _download(MODELNET[name], meshes.parent)
+    return read_folder(meshes, {".off"}, class_depth=1)
 
 
 def _read_or_download(name: str) -> list[Item]:
@@ -114,14 +135,23 @@ def _download(download: Download, folder: Path) -> None:
                 ) from error
             if name.endswith(".tar.gz"):
                 _unpack(path, Path(scratch))
+            elif name.endswith(".zip"):
+                with zipfile.ZipFile(path) as zipped:  # It keeps members below the folder.
+                    meshes = [
+                        n
+                        for n in zipped.namelist()
+                        if n.startswith(path.stem) and n.endswith(".off")
+                    ]
+                    zipped.extractall(scratch, meshes)
         for path in Path(scratch).iterdir():
             path.replace(folder / path.name)
 
 
 def _verify(path: Path, checksum: str) -> None:
     method, expected = checksum.split(":")
-    content = unzipped(path) if method.startswith("raw-") else path.read_bytes()
-    found = hashlib.new(method.removeprefix("raw-"), content, usedforsecurity=False).hexdigest()
+    with (gzip.open if method.startswith("raw-") else open)(path, "rb") as file:
+        digest = hashlib.new(method.removeprefix("raw-"), usedforsecurity=False)
+        found = hashlib.file_digest(file, lambda: digest).hexdigest()
     if found != expected:
         raise OSError(f"its checksum is {found}, not the published {expected}")
 
@@ -149,4 +179,7 @@ NAMED: dict[str, Callable[[], list[Item]]] = {
     **{name: partial(_read_or_download, name) for name in DOWNLOADS},
     "affnist": _read_affnist,
     "constellations": read_constellations,
+    **{name: partial(_read_modelnet, name) for name in MODELNET},
+    "solids": read_solids,
+    "solid-parts": read_solid_parts,
 }

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.source import Preprocessing
-from partwhole.errors import DataError, SettingError, listed
+from partwhole.errors import DataError, listed
 from partwhole.settings import DataSettings
 
 MOST_POINTS = 256
@@ -34,7 +34,7 @@ class PointSetFormat(Preprocessing):
         return "sets of 2-D points"
 
     @classmethod
-    def survey(cls, collection: Collection) -> "PointSurvey":
+    def survey(cls, collection: Collection, settings: DataSettings) -> "PointSurvey":
         return PointSurvey(_read_sets(collection))
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
@@ -107,9 +107,7 @@ class PointSurvey:
     def copies(self) -> Array:
         return np.empty((0, 2), int)
 
-    def preprocessing(self, train: Sequence[int], settings: DataSettings) -> PointSetFormat:
-        if settings.size or settings.augment:
-            raise SettingError("--data.size and --data.augment are for images, not point sets.")
+    def preprocessing(self, train: Sequence[int]) -> PointSetFormat:
         sets = self.sets[list(train)]
         points = sets[sets[..., 2] > 0][:, :2]
         if len(points) == 0 or (radius := np.ptp(points, axis=0).max() / 2) == 0:

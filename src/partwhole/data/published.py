@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import struct
 import zlib
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from partwhole.data.arrays import read_arrays
-from partwhole.data.collection import Array, Item
+from partwhole.data.collection import PART_NAMES, Array, Item
 from partwhole.errors import DataError
 
 FASHION_TEST_LABELS_MD5 = "15d484375f8d13e6eb1aabb0c3f46965"
@@ -134,6 +135,23 @@ def read_affnist(folder: Path) -> list[Item]:
     return read_arrays(arrays, str(folder))
 
 
+def read_shapenet_part(folder: Path) -> list[Item]:
+    """SYNSET/ID.txt has rows of x, y, z, a normal and a part. Three lists give the split."""
+    try:
+        lines = (folder / "synsetoffset2category.txt").read_text(encoding="utf-8-sig").splitlines()
+        names = {synset: name for name, synset in (line.split() for line in lines if line.strip())}
+        items = []
+        for part in "train", "val", "test":
+            listing = folder / "train_test_split" / f"shuffled_{part}_file_list.json"
+            for entry in sorted(json.loads(listing.read_bytes())):
+                synset, shape = entry.split("/")[-2:]
+                path = folder / synset / f"{shape}.txt"
+                items.append(Item(str(path), path, names[synset], PART_NAMES[part]))
+    except (OSError, ValueError, KeyError) as error:
+        raise DataError(f"{folder} is not whole as ShapeNet-Part is published: {error}.") from error
+    return items
+
+
 # The file that gives each layout away.
 LAYOUTS = {
     "train-images?idx3-ubyte*": read_idx,
@@ -142,6 +160,7 @@ LAYOUTS = {
     "train_32x32.mat": read_svhn,
     "smallnorb-*-dat.mat*": read_smallnorb,
     "test.mat": read_affnist,
+    "synsetoffset2category.txt": read_shapenet_part,
 }
 
 

@@ -3,13 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from partwhole.data.collection import Array, Collection
+from partwhole.data.collection import Array, Collection, Item
 from partwhole.settings import DataSettings
+
+MOST_BYTES_HELD = 2**30
 
 
 class Survey(Protocol):
@@ -18,7 +23,7 @@ class Survey(Protocol):
     def copies(self) -> Array:
         """Pairs of indices [pairs, 2] of items that are the same thing in different bytes."""
 
-    def preprocessing(self, train: Sequence[int], settings: DataSettings) -> "Preprocessing":
+    def preprocessing(self, train: Sequence[int]) -> "Preprocessing":
         """The preprocessing that suits the training items. No other item has a say."""
 
 
@@ -29,10 +34,12 @@ class Preprocessing(ABC):
     """The items, in the plural."""
     suffixes: ClassVar[Set[str]]
     """The types of file that hold one item."""
+    options: ClassVar[Sequence[str]] = ()
+    """The settings in `DataSettings` that only some kinds have, and this one does."""
 
     @classmethod
     @abstractmethod
-    def survey(cls, collection: Collection) -> Survey: ...
+    def survey(cls, collection: Collection, settings: DataSettings) -> Survey: ...
 
     @abstractmethod
     def is_one_item(self, shape: Sequence[int]) -> bool:
@@ -45,6 +52,10 @@ class Preprocessing(ABC):
     def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
         """Each item's index in `classes`, or None if there are no classes."""
         return torch.tensor(collection.class_indices(classes)) if classes else None
+
+    def spread(self, item: Item, owners: Array) -> tuple[Array | None, Array]:
+        """From the labels of an item's loaded points: its own points in space, and their labels."""
+        return None, owners
 
     def unpack(self, rows: Tensor) -> Tensor:
         """A batch of loaded rows as the model takes them."""
@@ -59,6 +70,24 @@ class Batch(NamedTuple):
     indices: Tensor
     inputs: Tensor
     labels: Tensor | None
+    scenes: Tensor | None = None
+
+
+class Rows(Protocol):
+    """Loaded items by index, such as a tensor."""
+
+    def __getitem__(self, indices: Tensor, /) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Rows that are read from their files each time that they are asked for."""
+
+    collection: Collection
+    preprocessing: Preprocessing
+
+    def __getitem__(self, indices: Tensor) -> Tensor:
+        return self.preprocessing.load(self.collection.subset(indices.tolist()))
 
 
 @dataclass(frozen=True)
@@ -66,11 +95,13 @@ class Source:
     """Batches by index. Models see data only through this."""
 
     preprocessing: Preprocessing
-    ids: Sequence[str | int]
+    items: Sequence[Item]
     classes: Sequence[str] | None
     labels: Tensor | None
     device: torch.device
-    _rows: Tensor
+    _rows: Rows
+    _places: Tensor
+    """Where each item is in `_rows`."""
 
     @classmethod
     def load(
@@ -80,23 +111,51 @@ class Source:
         classes: Sequence[str] | None,
         device: torch.device,
     ) -> "Source":
-        """Decode a collection. With None for `classes`, its labels are left behind."""
+        """Decode a collection. With None for `classes`, its labels are left behind.
+
+        Files that would take more than `MOST_BYTES_HELD` are streamed.
+        """
         labels = None if classes is None else preprocessing.load_labels(collection, classes)
-        ids = [item.id for item in collection.items]
-        return cls(preprocessing, ids, classes, labels, device, preprocessing.load(collection))
+        rows: Rows = Streamed(collection, preprocessing)
+        places = torch.arange(len(collection))
+        are_files = all(isinstance(item.content, Path) for item in collection.items)
+        if not are_files or rows[places[:1]].nbytes * len(collection) <= MOST_BYTES_HELD:
+            rows = preprocessing.load(collection)
+        return cls(preprocessing, collection.items, classes, labels, device, rows, places)
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.items)
+
+    @cached_property
+    def ids(self) -> list[str | int]:
+        return [item.id for item in self.items]
+
+    def label_of(self, index: int) -> str | None:
+        """The name of an item's class, if it has one."""
+        if self.labels is None or self.labels.ndim != 1 or not self.classes:
+            return None
+        return self.classes[int(self.labels[index])]
 
     def batch(self, indices: Tensor, *, augment: bool = False) -> Batch:
         indices = indices.cpu()
-        inputs = self.preprocessing.unpack(self._rows[indices].to(self.device))
+        inputs = self.preprocessing.unpack(self._rows[self._places[indices]].to(self.device))
         labels = None if self.labels is None else self.labels[indices].to(self.device)
-        return Batch(indices, self.preprocessing.vary(inputs) if augment else inputs, labels)
+        scenes = [self.items[index].scene for index in indices.tolist()]
+        known = [scene for scene in scenes if scene is not None]
+        return Batch(
+            indices,
+            self.preprocessing.vary(inputs) if augment else inputs,
+            labels,
+            torch.from_numpy(np.stack(known)).to(self.device) if known else None,
+        )
 
     def batches(self, size: int = 128) -> Iterator[Batch]:
         """Every item once, in order and unaugmented."""
         return (self.batch(indices) for indices in torch.arange(len(self)).split(size))
+
+    def holding(self, rows: Tensor) -> "Source":
+        """The same items and labels, with other inputs."""
+        return replace(self, _rows=rows, _places=torch.arange(len(self)))
 
     def sample(self, most: int) -> "Source":
         """At most so many items, evenly spaced."""
@@ -104,5 +163,5 @@ class Source:
             return self
         kept = torch.arange(most) * len(self) // most
         labels = None if self.labels is None else self.labels[kept]
-        ids = [self.ids[index] for index in kept.tolist()]
-        return replace(self, ids=ids, labels=labels, _rows=self._rows[kept])
+        items = [self.items[index] for index in kept.tolist()]
+        return replace(self, items=items, labels=labels, _places=self._places[kept])

@@ -10,6 +10,12 @@ def accuracy(predicted: Int[Tensor, " items"], labels: Int[Tensor, " items"]) ->
     return int((predicted == labels).sum()) / len(labels)
 
 
+def class_mean(values: Tensor, labels: Int[Tensor, " items"]) -> float:
+    """The mean over the classes that are present of each one's mean value."""
+    counts = labels.bincount()
+    return float((labels.bincount(values.double()) / counts)[counts > 0].mean())
+
+
 def confusion(
     predicted: Int[Tensor, " items"], labels: Int[Tensor, " items"], classes: int
 ) -> Int[Tensor, "classes classes"]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from partwhole.geometry.poses import invert
 
 Outside = Literal["zeros", "border", "reflection"]
+FAR = 1e4
 
 
 def pixel_grid(height: int, width: int, like: Tensor) -> Float[Tensor, "height width 2"]:
@@ -40,3 +41,29 @@ def warp(
 ) -> Float[Tensor, "batch channels height width"]:
     """Place each image at its pose: a scale of ½ makes it cover half the width."""
     return resample(images, invert(poses), size, outside)
+
+
+def project(
+    images: Float[Tensor, "batch channels rows columns"],
+    lookup: Float[Tensor, "batch 3 3"],
+    size: tuple[int, int] | None = None,
+    outside: Outside | float = "zeros",
+) -> Float[Tensor, "batch channels height width"]:
+    """`resample` through a homography. A singular one gives finite pixels and gradients.
+
+    A number for `outside` is written wherever the lookup leaves the image's outer edge, half a
+    pixel beyond ±1, and is not blended with the image.
+    """
+    height, width = size or images.shape[-2:]
+    with torch.autocast(images.device.type, enabled=False):
+        lookup = lookup.to(images).nan_to_num().clamp(-FAR, FAR)
+        points = F.pad(pixel_grid(height, width, lookup), (0, 1), value=1.0).flatten(0, 1)
+        planar, depth = (lookup @ points.T).split([2, 1], 1)
+        grid = (planar / depth.where(depth.abs() > 1 / FAR, 1 / FAR)).clamp(-FAR, FAR)
+        grid = grid.mT.unflatten(1, (height, width))
+        if isinstance(outside, str):
+            return F.grid_sample(images, grid, padding_mode=outside, align_corners=True)
+        edge = grid.new_tensor([n / max(n - 1, 1) for n in images.shape[:1:-1]])
+        inside = ((grid >= -edge) & (grid < edge)).all(-1)[:, None]
+        moved = F.grid_sample(images, grid, padding_mode="border", align_corners=True)
+        return moved.where(inside, outside)

@@ -38,6 +38,11 @@ _systems: dict[str, System | str] = {
     "scae": "partwhole.models.scae:SCAE",
     "pcae": "partwhole.models.scae:PCAE",
     "ccae": "partwhole.models.scae:CCAE",
+    "tae": "partwhole.models.tae:SYSTEM",
+    "aet": "partwhole.models.aet:SYSTEM",
+    "point2spatialcapsule": "partwhole.models.point2spatialcapsule:SYSTEM",
+    "pointnet": "partwhole.models.pointnet:SYSTEM",
+    "rotnet": "partwhole.models.rotnet:SYSTEM",
 }
 
 

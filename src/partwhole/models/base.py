@@ -1,15 +1,17 @@
 """What the loop, the API and the report ask of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from partwhole.data import Batch, ImageFormat, Preprocessing, Source
-from partwhole.errors import RunError
+from partwhole.data import Batch, Collection, ImageFormat, Preprocessing, Source
+from partwhole.errors import RunError, unknown
+from partwhole.models.encoders import Encoder, named_layers, output_of
 from partwhole.models.exhibits import Exhibit
 from partwhole.models.optimizers import MuonAdamW, muon_groups
 from partwhole.models.parses import Parse
@@ -36,7 +38,7 @@ class Task:
 
 class Inference(NamedTuple):
     scores: Tensor
-    """[batch, len(model.labels)]. The highest is the prediction."""
+    """[batch, len(model.labels)]. The highest is the prediction. A model may have no labels."""
     embedding: Tensor
     owners: Tensor | None = None
     """From a model that labels points: [batch, points] of indices into the labels, or -1."""
@@ -51,9 +53,11 @@ class Model(nn.Module, ABC):
 
     reads: ClassVar[type[Preprocessing]] = ImageFormat
     supervised: ClassVar[bool]
-    """A supervised run keeps the weights with the best validation accuracy. Others keep their
-    last, and are shown no label before they are evaluated."""
-    score_meaning: ClassVar[str]
+    """A supervised run keeps the weights with the best validation accuracy, or for want of one, with
+    the best first measure. Others keep their last, and are shown no label before they are evaluated."""
+    probed: ClassVar[bool] = False
+    """Whether probes on its features are what scores it. Validation then has labels, to watch."""
+    score_meaning: str = ""
     """One sentence that tells a user how to read `scores`."""
 
     def __init__(self, config: Any, task: Task) -> None:
@@ -61,6 +65,12 @@ class Model(nn.Module, ABC):
         self.config, self.task = config, task
         self.memory: dict[str, Tensor] = {}
         """What only training needs. It is saved in checkpoints, and not with the weights."""
+
+    @classmethod
+    def plan_task(cls, config: Any, preprocessing: Preprocessing, data: Collection) -> tuple[Any, Task]:
+        """The task that the data sets, and the config adapted to it."""
+        task = Task(preprocessing, data.learnable_classes() if cls.supervised else [])
+        return cls.adapt(config, task), task
 
     @classmethod
     def adapt(cls, config: Any, task: Task) -> Any:
@@ -79,6 +89,9 @@ class Model(nn.Module, ABC):
 
     def check(self, count: int, batch_size: int) -> None:
         """Refuse, before anything is written, to train on `count` items in such batches."""
+
+    def check_items(self, train: Source) -> None:
+        """Refuse, before anything is written, items that this model cannot learn from."""
 
     def default_steps(self, steps_per_epoch: int) -> int:
         """The budget when neither the user nor the preset gives one."""
@@ -135,12 +148,46 @@ class Model(nn.Module, ABC):
     def parse(self, source: Source) -> Iterator[Parse]:
         raise RunError(f"{type(self).__name__} does not parse its inputs. Train an scae for that.")
 
+    def redraw_as(self, inputs: Tensor, matrix: Any, amounts: Mapping[str, Any]) -> Tensor:
+        raise RunError(f"{type(self).__name__} does not redraw its inputs. Train a tae for that.")
+
+    def shared_encoder(self) -> Encoder | None:
+        """The layers that another model can start from."""
+        return None
+
+    def start_from(self, encoder: Encoder) -> None:
+        """Take the weights of an encoder like this model's own."""
+        own = self.shared_encoder()
+        assert own is not None
+        own.module.load_state_dict(encoder.module.state_dict())
+
+    def search_vectors(self, inferred: Inference) -> Tensor:
+        """What search compares, by Euclidean distance."""
+        return F.normalize(inferred.embedding.float(), dim=1)
+
+    def layer_output(self, inputs: Tensor, layer: str) -> Tensor:
+        """The output of one of the `named_layers`, or else the "embedding"."""
+        if layer == "embedding":
+            return self.infer(inputs).embedding
+        return self._tap(layer, self.infer, inputs)
+
+    def _tap(self, layer: str, network: Callable[[Tensor], object], inputs: Tensor) -> Tensor:
+        if layer not in (layers := named_layers(self)):
+            raise unknown("layer", layer, ["embedding", *layers])
+        return output_of(layers[layer], network, inputs)
+
+    def as_images(self, inputs: Tensor) -> Tensor:
+        """A batch of inputs as images for the report."""
+        return inputs
+
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         """What the report shows of held-out items."""
         return iter(())
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.infer(inputs).scores
+        """The scores, or the embedding of a model that has no labels."""
+        inferred = self.infer(inputs)
+        return inferred.scores if self.labels else inferred.embedding
 
     @torch.no_grad()
     def infer_all(self, source: Source) -> Inference:

@@ -2,13 +2,23 @@
 
 from collections.abc import Iterator
 from pathlib import PurePath
+from typing import Self
+
+import torch
+from torch import nn
 
 from partwhole.data import Source
 from partwhole.evaluation.classification import accuracy, confusion
 from partwhole.models.base import Metrics, Model
 from partwhole.models.exhibits import Counts, Exhibit, Gallery
+from partwhole.models.optimizers import MuonAdamW, muon_groups
 
 MISTAKES_SHOWN = 24
+PROBABILITIES = "A score is a softmax probability. Scores sum to 1."
+LENGTHS = (
+    "A score is the length of a class's capsule: how present that class is, from 0 to 1. "
+    "Scores need not sum to 1."
+)
 
 
 class Classifier(Model):
@@ -47,6 +57,32 @@ class Classifier(Model):
             "Worst mistakes",
             f"{len(wrong):,} of {len(source):,} are wrong. Those with the widest gap between the "
             f"predicted and the true class come first. {self.score_meaning}",
-            source.batch(worst).inputs,
+            self.as_images(source.batch(worst).inputs),
             notes,
         )
+
+
+class FineTuner(Classifier):
+    """A classifier whose config is a `StartConfig`. A pretrained encoder learns more slowly."""
+
+    def _pretrained(self) -> nn.Module | None:
+        encoder = self.shared_encoder()
+        return encoder.module if encoder and self.config.init else None
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen encoder keeps its batch-norm statistics too."""
+        super().train(mode)
+        if (pretrained := self._pretrained()) is not None and self.config.encoder_rate == 0:
+            pretrained.eval().requires_grad_(False)
+        return self
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        if (pretrained := self._pretrained()) is None:
+            return super().optimizer(lr, batch_size)
+        slow = set(pretrained.parameters())
+        groups = [
+            group | {"params": [p for p in group["params"] if (p in slow) == is_slow], "lr": rate}
+            for group in muon_groups(self, (nn.Conv2d,))
+            for is_slow, rate in ((False, lr), (True, lr * self.config.encoder_rate))
+        ]
+        return MuonAdamW(groups, lr, weight_decay=0.05)

@@ -15,7 +15,8 @@ from partwhole.evaluation.classification import accuracy
 from partwhole.evaluation.clustering import cluster_accuracy, contingency, kmeans
 from partwhole.evaluation.probes import linear_probe
 from partwhole.models.base import Inference, Metrics, Model, Task
-from partwhole.models.exhibits import Counts, Exhibit, Scatter, Sheet
+from partwhole.models.exhibits import Counts, Exhibit, Sheet
+from partwhole.models.similar import embedding_map
 
 ITEMS_FOR_KMEANS = 6000
 ITEMS_FOR_PROBE = 20_000
@@ -113,13 +114,7 @@ class Clusterer(Model):
                 source.classes,
                 [str(index) for index in range(shape[1])],
             )
-        some = torch.linspace(0, len(source) - 1, min(1200, len(source))).long()
-        by_class = source.labels is not None
-        yield Scatter(
-            "A map of the embeddings",
-            f"t-SNE of {len(some):,} images, coloured by {'class' if by_class else 'cluster'}. "
-            "Near points are alike; long distances mean little.",
-            points[some],
-            (clusters if source.labels is None else source.labels)[some],
-            source.classes or self.labels,
-        )
+        if source.labels is None:
+            yield embedding_map(points, clusters, self.labels, "images", "cluster")
+        else:
+            yield embedding_map(points, source.labels, source.classes or (), "images", "class")

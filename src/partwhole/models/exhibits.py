@@ -1,6 +1,6 @@
 """What a model can put in its report. It says what to show, and the report decides how."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -28,6 +28,8 @@ class Sheet(Exhibit):
 
     rows: Sequence[tuple[str, Float[Tensor, "columns channels height width"]]]
     columns: Sequence[str] = ()
+    side: int = 56
+    """How large to show each image, in pixels of the page."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,16 @@ class PointSets(Exhibit):
     """Small sets of points in the plane, each point with a group. A negative group is grey."""
 
     sets: Sequence[tuple[Float[Tensor, "points 2"], Int[Tensor, " points"]]]
+
+
+@dataclass(frozen=True)
+class Chart(Exhibit):
+    """Named series of x and y values, as lines, or as dots beside the diagonal."""
+
+    x_label: str
+    y_label: str
+    series: Mapping[str, tuple[Sequence[float], Sequence[float]]]
+    dots: bool = False
 
 
 def palette(indices: Int[Tensor, "*batch"]) -> Float[Tensor, "*batch 3"]:

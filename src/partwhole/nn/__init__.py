@@ -1,13 +1,16 @@
 """Layers and losses that work in any PyTorch model."""
 
+from partwhole.nn.aggregation import FeatureSpatialCapsules, SoftClusters
 from partwhole.nn.attention import Attention, SetTransformer
 from partwhole.nn.capsules import PrimaryCapsules, RoutedCapsules, capsule_length
 from partwhole.nn.decoder import MaskedDecoder
 from partwhole.nn.grouped import AttentionPooling, CapsuleLinear, CapsuleMLP
+from partwhole.nn.grouping import MultiScaleGrouping, shuffle_scales
 from partwhole.nn.losses import margin_loss, reconstruction_loss
 from partwhole.nn.sparsity import agreement_loss, posterior_sparsity, prior_sparsity
 from partwhole.nn.stem import Stem
 from partwhole.nn.templates import Parts, TemplateDecoder
+from partwhole.nn.transforming import TransformingCapsules
 from partwhole.nn.votes import Explanation, Objects, VoteDecoder, vote_mixture
 
 __all__ = [
@@ -16,14 +19,18 @@ __all__ = [
     "CapsuleLinear",
     "CapsuleMLP",
     "Explanation",
+    "FeatureSpatialCapsules",
     "MaskedDecoder",
+    "MultiScaleGrouping",
     "Objects",
     "Parts",
     "PrimaryCapsules",
     "RoutedCapsules",
     "SetTransformer",
+    "SoftClusters",
     "Stem",
     "TemplateDecoder",
+    "TransformingCapsules",
     "VoteDecoder",
     "agreement_loss",
     "capsule_length",
@@ -31,5 +38,6 @@ __all__ = [
     "posterior_sparsity",
     "prior_sparsity",
     "reconstruction_loss",
+    "shuffle_scales",
     "vote_mixture",
 ]

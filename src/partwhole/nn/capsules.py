@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from partwhole.ops import Backend, dynamic_routing, routing_couplings, squash
 from partwhole.ops.numerics import widened
 
+OPTIONS = ("bias", "leaky", "detach", "prior")
+
 
 def capsule_length(capsules: Float[Tensor, "*batch dim"]) -> Float[Tensor, "*batch"]:
     """How sure each capsule is that its entity is present. The gradient at zero is zero."""
@@ -87,6 +89,7 @@ class RoutedCapsules(nn.Module):
         bias: bool = False,
         leaky: bool = False,
         detach: bool = False,
+        prior: bool = False,
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
@@ -98,6 +101,7 @@ class RoutedCapsules(nn.Module):
         self.iterations, self.leaky, self.detach, self.backend = iterations, leaky, detach, backend
         self.weight = nn.Parameter(torch.empty(parts, wholes, whole_dim, part_dim))
         self.bias = nn.Parameter(torch.empty(wholes, whole_dim)) if bias else None
+        self.prior = nn.Parameter(torch.empty(parts, wholes)) if prior else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -112,14 +116,15 @@ class RoutedCapsules(nn.Module):
         vote_length = (wholes + self.leaky) / math.sqrt(parts)
         vote_length = min(vote_length, math.sqrt(vote_length))
         nn.init.normal_(self.weight, std=2 * vote_length / math.sqrt(whole_dim))
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        for parameter in self.bias, self.prior:
+            if parameter is not None:
+                nn.init.zeros_(parameter)
 
     def forward(
         self, poses: Float[Tensor, "batch parts part_dim"], return_couplings: bool = False
     ) -> Tensor | tuple[Tensor, Tensor]:
         """Wholes [batch, wholes, whole_dim], and on request couplings [batch, parts, wholes]."""
-        options: dict[str, Any] = {"bias": self.bias, "leaky": self.leaky, "detach": self.detach}
+        options: dict[str, Any] = {name: getattr(self, name) for name in OPTIONS}
         wholes = dynamic_routing(poses, self.weight, self.iterations, self.backend, **options)
         if return_couplings:
             return wholes, routing_couplings(poses, self.weight, self.iterations, **options)

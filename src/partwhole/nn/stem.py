@@ -41,7 +41,7 @@ class Stem(nn.Sequential):
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        self._shrinking = 0
+        self.blocks, self._shrinking = blocks, 0
         for block in blocks.lower().replace(" ", "").split(","):
             if not (match := BLOCK.fullmatch(block)):
                 raise SettingError(

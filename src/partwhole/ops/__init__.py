@@ -2,15 +2,21 @@
 
 from partwhole.ops.backends import Backend, kernel_level
 from partwhole.ops.convolution import conv3x3
+from partwhole.ops.neighbourhoods import neighbor_max
+from partwhole.ops.points import chamfer_distance, farthest_points, nearest_neighbors
 from partwhole.ops.routing import dynamic_routing, routing_couplings
 from partwhole.ops.squash import squash
 from partwhole.ops.templates import template_log_likelihood
 
 __all__ = [
     "Backend",
+    "chamfer_distance",
     "conv3x3",
     "dynamic_routing",
+    "farthest_points",
     "kernel_level",
+    "nearest_neighbors",
+    "neighbor_max",
     "routing_couplings",
     "squash",
     "template_log_likelihood",

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from partwhole.models.base import Model
-from partwhole.models.exhibits import Counts, Exhibit
+from partwhole.models.exhibits import Chart, Counts, Exhibit
 from partwhole.report import figures
 from partwhole.settings import setting_names
 from partwhole.training.record import Record
@@ -33,6 +33,7 @@ def render_report(
     )
     environment.filters |= {
         "png": figures.png,
+        "chart": figures.chart,
         "colour": figures.colour,
         "flattened": figures.flattened,
         "zoom": figures.zoom,
@@ -50,8 +51,15 @@ def render_report(
         dots=figures.dots,
         shown_metric=shown_metric,
         curves=figures.curves(history),
-        exhibits=[e for e in exhibits if samples or isinstance(e, Counts)],
+        exhibits=[e for e in exhibits if samples or isinstance(e, Counts | Chart)],
         samples=samples and bool(exhibits),
-        settings=setting_names(record.settings)
-        | {"data.augment": getattr(record.preprocessing, "augment", None)},
+        settings=_shown_settings(record),
     )
+
+
+def _shown_settings(record: Record) -> dict[str, Any]:
+    settings = setting_names(record.settings)
+    settings["data.augment"] = getattr(record.preprocessing, "augment", None)
+    if settings.get("model.init"):
+        settings["model.init"] = PurePath(settings["model.init"]).name
+    return settings

@@ -3,15 +3,18 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from jaxtyping import Float
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 from torch import Tensor
 
-from partwhole.models.exhibits import Counts, palette
+from partwhole.models.exhibits import Chart, Counts, palette
+from partwhole.wording import is_share
 
 INK, ACCENT = "#7b8494", "#2f7fd1"
 LARGEST_SIDE = 128
@@ -80,19 +83,45 @@ def curves(history: Sequence[Mapping[str, float]]) -> dict[str, str]:
 
 
 def _curve(name: str, lines: Sequence[Mapping[str, float]]) -> str:
-    figure = Figure(figsize=(3.4, 2.1))
-    axes = figure.add_axes((0.2, 0.2, 0.76, 0.75))
+    axes = _axes(3.4, 2.1)
     values = [line[name] for line in lines]
     marker = "o" if len(lines) < 25 else None
     axes.plot([line["step"] for line in lines], values, color=ACCENT, marker=marker, markersize=3)
-    if "accuracy" in name:
+    if is_share(name):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     elif name != "lr" and max(values) > 20 * min(values) > 0:
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.set_xlabel("step", color=INK, fontsize=8)
+    return _svg(axes)
+
+
+def chart(exhibit: Chart) -> str:
+    """Its words are the model's, never the user's. The page has the legend, which may be theirs."""
+    axes = _axes(4.4, 3.2)
+    style: dict[str, Any] = {"linestyle": "", "alpha": 0.4} if exhibit.dots else {}
+    for index, (x, y) in enumerate(exhibit.series.values()):
+        marker = "o" if exhibit.dots or len(x) < 25 else None
+        axes.plot(x, y, color=colour(index), marker=marker, markersize=3, **style)
+    if exhibit.dots:
+        axes.axline((0, 0), slope=1, color=INK, linewidth=0.8)
+    if is_share(exhibit.y_label):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel(exhibit.x_label, color=INK, fontsize=8)
+    axes.set_ylabel(exhibit.y_label, color=INK, fontsize=8)
+    return _svg(axes)
+
+
+def _axes(width: float, height: float) -> Axes:
+    axes = Figure(figsize=(width, height)).add_axes((0.2, 0.2, 0.76, 0.75))
     axes.tick_params(which="both", colors=INK, labelsize=8, length=0)
     axes.grid(color=INK, alpha=0.25, linewidth=0.5)
     axes.spines[:].set_visible(False)
+    return axes
+
+
+def _svg(axes: Axes) -> str:
+    figure = axes.get_figure(root=True)
+    assert figure is not None
     figure.savefig(content := io.BytesIO(), format="svg", transparent=True)
     return _uri(content, "svg+xml")

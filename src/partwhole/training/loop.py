@@ -40,7 +40,7 @@ class Trainer:
         self.folder, self.settings, self.model = folder, settings, model
         self.train, self.validation = train, validation
         self.fabric = make_fabric(train.device, settings.precision)
-        optimizer = model.to(train.device).optimizer(settings.lr, settings.batch_size)
+        optimizer = model.to(train.device).train().optimizer(settings.lr, settings.batch_size)
         self.peak_rates = [group["lr"] for group in optimizer.param_groups]
         self.state = State()
         if folder.checkpoint.exists():
@@ -153,10 +153,11 @@ class Trainer:
         self._require_finite()
         with self._inspecting():
             measures = self.model.validate(self.validation)
+        score = measures.get("accuracy", next(iter(measures.values()), 0))
         if not self.model.supervised:
             self._save_for_use()
-        elif self.state.best is None or measures["accuracy"] >= self.state.best:
-            self.state.best = measures["accuracy"]
+        elif self.state.best is None or score >= self.state.best:
+            self.state.best = score
             self._save_for_use()
         self.state.wrap_up = time.monotonic() - start
         return {f"validation_{name}": value for name, value in measures.items()}

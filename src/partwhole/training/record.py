@@ -37,9 +37,9 @@ class Record:
         with seeded(self.settings.seed):
             return model_class(self.settings.model, Task(self.preprocessing, self.classes, backend))
 
-    def open(self, data: Data = None) -> Collection:
+    def open(self, data: Data = None, class_depth: int | None = None) -> Collection:
         """List `data`, or else the run's own, as training did."""
-        kind, depth = type(self.preprocessing), self.settings.data.class_depth
+        kind, depth = type(self.preprocessing), class_depth or self.settings.data.class_depth
         return open_data(self.location if data is None else data, kind, depth)
 
     def to_json(self) -> str:

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from partwhole.models.recipes import BackboneName, StartConfig
 from partwhole.settings import DataSettings, Settings, require_positive
 
 
 @dataclass(frozen=True)
-class CapsNetConfig:
+class CapsNetConfig(StartConfig):
     """The network."""
 
+    backbone: BackboneName = "fast"
+    """What the capsules sit on: the stem, or the first layers of Network in Network or AlexNet."""
     stem: str | None = None
     """The convolutions, such as 3x32p,3x48,3/2x64: KERNEL[/STRIDE]xCHANNELS, with p to pool.
     By default they follow the image size."""
@@ -39,6 +42,7 @@ class CapsNetConfig:
     """Decides padding, batch norm, initial weights, the scale of the loss and the optimiser."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_positive(self, "primary_types", "primary_dim", "primary_kernel", "primary_stride")
         require_positive(self, "class_dim", "iterations", "decoder")
         require_positive(self, "reconstruction_weight", or_zero=True)

@@ -12,7 +12,8 @@ from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
 from partwhole.models.base import Inference, Task
 from partwhole.models.capsnet.config import CapsNetConfig
-from partwhole.models.classifier import Classifier
+from partwhole.models.classifier import LENGTHS, FineTuner
+from partwhole.models.encoders import Encoder
 from partwhole.models.exhibits import Exhibit, Sheet
 from partwhole.nn import (
     MaskedDecoder,
@@ -23,6 +24,7 @@ from partwhole.nn import (
     margin_loss,
     reconstruction_loss,
 )
+from partwhole.nn.backbones import output_shape, published_stem
 from partwhole.nn.stem import halvings
 
 
@@ -30,31 +32,26 @@ def default_stem(task: Task) -> str:
     return ",".join([*halvings(*task.image_shape[1:]), "3x32p,3x48,3/2x64"])
 
 
-class CapsNet(Classifier):
+class CapsNet(FineTuner):
     """Convolutions, primary capsules, a routed capsule for each class, and a decoder."""
 
     config: CapsNetConfig
-    score_meaning = (
-        "A score is the length of a class's capsule: how present that class is, from 0 to 1. "
-        "Scores need not sum to 1."
-    )
+    score_meaning = LENGTHS
 
     @classmethod
     def adapt(cls, config: CapsNetConfig, task: Task) -> CapsNetConfig:
         weight = config.reconstruction_weight
         if weight is None:
             weight = 0.0005 * (784 / math.prod(task.image_shape))
-        stem = config.stem or default_stem(task)
+        stem = (config.stem or default_stem(task)) if config.backbone == "fast" else None
         return replace(config, stem=stem, reconstruction_weight=weight)
 
     def __init__(self, config: CapsNetConfig, task: Task) -> None:
         super().__init__(config, task)
-        assert config.stem is not None
-        channels, height, width = task.image_shape
         classes, fast = len(task.classes), config.recipe == "fast"
-        self.stem = Stem(channels, config.stem, padded=fast, batch_norm=fast, backend=task.backend)
+        self.stem, (channels, height, width) = self._build_stem()
         self.primary = PrimaryCapsules(
-            self.stem.channels,
+            channels,
             config.primary_types,
             config.primary_dim,
             config.primary_kernel,
@@ -66,7 +63,7 @@ class CapsNet(Classifier):
             backend=task.backend,
         )
         self.routing = RoutedCapsules(
-            self._count_parts(height, width),
+            self.primary.count(height, width),
             config.primary_dim,
             classes,
             config.class_dim,
@@ -79,15 +76,26 @@ class CapsNet(Classifier):
         self.decoder = MaskedDecoder(classes, config.class_dim, task.image_shape, config.decoder)
         self._initialise()
 
-    def _count_parts(self, height: int, width: int) -> int:
-        least = self.primary.kernel_size - 2 * self.primary.padding
-        if min(self.stem.output_size(height, width)) < least:
-            side = self.stem.least_side(least)
+    def _build_stem(self) -> tuple[nn.Module, tuple[int, ...]]:
+        """The convolutions, and the shape of the feature map that they give."""
+        config, backend, fast = self.config, self.task.backend, self.config.recipe == "fast"
+        channels, height, width = self.task.image_shape
+        least = config.primary_kernel - 2 * (config.primary_kernel // 2) * fast
+        if config.backbone != "fast":
+            published = published_stem(config.backbone, channels, backend)
+            return published, output_shape(published, self.task.image_shape, least)
+        assert config.stem is not None
+        stem = Stem(channels, config.stem, padded=fast, batch_norm=fast, backend=backend)
+        if min(size := stem.output_size(height, width)) < least:
+            side = stem.least_side(least)
             raise SettingError(
                 f"Images of {height} x {width} are too small for this network, which needs "
                 f"{side} x {side}.\nPass --data.size {side} or more, or use the default preset."
             )
-        return self.primary.count(*self.stem.output_size(height, width))
+        return stem, (stem.channels, *size)
+
+    def shared_encoder(self) -> Encoder | None:
+        return Encoder(self.config.backbone, self.stem) if self.config.recipe == "fast" else None
 
     @torch.no_grad()
     def _initialise(self) -> None:

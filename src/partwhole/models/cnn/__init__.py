@@ -1,31 +1,55 @@
 """An ordinary convolutional network, to hold capsules against."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from partwhole.errors import SettingError
 from partwhole.models import System
-from partwhole.settings import Settings, require_positive
+from partwhole.models.recipes import BackboneConfig, BackboneName, StartConfig, on_imagenet, require_view
+from partwhole.settings import DataSettings, Settings, require_positive
 
 
 @dataclass(frozen=True)
-class CNNConfig:
+class CNNConfig(StartConfig):
     """The network."""
 
+    backbone: BackboneName | None = None
+    """One of aet's backbones, under a linear layer. By default the network matches capsnet."""
     stem: str | None = None
-    """The convolutions, written as for capsnet. By default they are capsnet's own."""
+    """The convolutions, written as for capsnet. By default they are capsnet's own, or aet's."""
+    top: str = BackboneConfig.top
+    """The fast backbone's convolutions after its stem."""
     hidden: int | None = None
     """The width of the dense layer. By default it matches capsnet's number of parameters."""
     dropout: float = 0.2
     """The share of the dense layer's inputs that training drops."""
+    view: float = 1.0
+    """The share of each side that the published recipe crops in training."""
+    jitter: float = 0.125
+    """How far that crop moves from the centre, as a share of the side."""
+    recipe: Literal["fast", "published"] = "fast"
+    """Decides the optimiser, the schedule, the crops and label smoothing."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_positive(self, "hidden")
+        require_view(self)
         if not 0 <= self.dropout < 1:
             raise SettingError(f"dropout must be from 0 to below 1, but is {self.dropout}.")
+        if self.backbone and self.hidden:
+            raise SettingError("With a backbone, cnn has no dense layer. Leave out hidden.")
 
+
+_NIN = Settings(
+    model=CNNConfig(backbone="nin", recipe="published"),
+    data=DataSettings(augment="none"),
+    epochs=200,
+    batch_size=128,
+    lr=0.1,
+)
 
 SYSTEM = System(
     "Classify images with an ordinary network of capsnet's size: the baseline.",
-    {"default": Settings(model=CNNConfig())},
+    {"default": Settings(model=CNNConfig()), "nin": _NIN, "alexnet": on_imagenet(_NIN)},
     "partwhole.models.cnn.model:CNN",
 )

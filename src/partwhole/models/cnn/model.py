@@ -8,22 +8,31 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwhole.data import Batch
+from partwhole.models.backbones import Views, build_backbone, fast_stem, published_rate
 from partwhole.models.base import Inference, Task
 from partwhole.models.capsnet.config import CapsNetConfig
 from partwhole.models.capsnet.model import CapsNet, default_stem
-from partwhole.models.classifier import Classifier
+from partwhole.models.classifier import PROBABILITIES, FineTuner
 from partwhole.models.cnn import CNNConfig
+from partwhole.models.encoders import Encoder
 from partwhole.nn import Stem
+from partwhole.nn.sgd import nesterov
 
 
-class CNN(Classifier):
-    """CapsNet's convolutions, with two dense layers where it has routing and a decoder."""
+class CNN(FineTuner):
+    """CapsNet's convolutions, with two dense layers where it has routing and a decoder.
+
+    With a backbone, it is that under one linear layer.
+    """
 
     config: CNNConfig
-    score_meaning = "A score is a softmax probability. Scores sum to 1."
+    score_meaning = PROBABILITIES
 
     @classmethod
     def adapt(cls, config: CNNConfig, task: Task) -> CNNConfig:
+        if config.backbone:
+            stem = (config.stem or fast_stem(task)) if config.backbone == "fast" else None
+            return replace(config, stem=stem)
         # The last block stands where CapsNet has its primary capsules.
         config = replace(config, stem=config.stem or f"{default_stem(task)},3x64")
         if config.hidden is not None:
@@ -35,20 +44,33 @@ class CNN(Classifier):
 
     def __init__(self, config: CNNConfig, task: Task) -> None:
         super().__init__(config, task)
-        assert config.stem is not None and config.hidden is not None
-        channels, height, width = task.image_shape
-        self.stem = Stem(channels, config.stem, backend=task.backend)
-        features = self.stem.channels * math.prod(self.stem.output_size(height, width))
-        self.dense = nn.Sequential(
-            nn.Dropout(config.dropout),
-            nn.Linear(features, config.hidden),
-            nn.LayerNorm(config.hidden),
-            nn.ReLU(),
-        )
-        self.head = nn.Linear(config.hidden, len(task.classes))
+        self.views = Views(task.image_shape, config.view, config.jitter, mirror=True)
+        self.stem: nn.Module
+        self.dense: nn.Module
+        if config.backbone:
+            built = build_backbone(config.backbone, config.stem, config.top, self.views.shape, task)
+            self.stem, self.dense, hidden = built.stem, built.top, built.width
+        else:
+            assert config.stem is not None and config.hidden is not None
+            channels, height, width = task.image_shape
+            self.stem, hidden = Stem(channels, config.stem, backend=task.backend), config.hidden
+            features = self.stem.channels * math.prod(self.stem.output_size(height, width))
+            self.dense = nn.Sequential(
+                nn.Dropout(config.dropout),
+                nn.Linear(features, hidden),
+                nn.LayerNorm(hidden),
+                nn.ReLU(),
+            )
+        self.head = nn.Linear(hidden, len(task.classes))
+
+    def shared_encoder(self) -> Encoder:
+        return Encoder(self.config.backbone or "fast", self.stem)
 
     def embed(self, images: Tensor) -> Tensor:
-        embedding: Tensor = self.dense(self.stem(images).movedim(1, -1).flatten(1))
+        maps = self.stem(self.views.framed(images, self.config.backbone))
+        embedding: Tensor = self.dense(
+            maps if self.config.backbone else maps.movedim(1, -1).flatten(1)
+        )
         return embedding
 
     def infer(self, inputs: Tensor) -> Inference:
@@ -57,5 +79,18 @@ class CNN(Classifier):
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         assert batch.labels is not None
-        logits = self.head(self.embed(batch.inputs))
-        return {"loss": F.cross_entropy(logits, batch.labels, label_smoothing=0.1)}
+        images, fast = batch.inputs, self.config.recipe == "fast"
+        if not fast and self.config.backbone:
+            images = self.views.cut(images, self.views.sample(len(images)), reflect=False)
+        logits = self.head(self.embed(images))
+        return {"loss": F.cross_entropy(logits, batch.labels, label_smoothing=0.1 * fast)}
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        if self.config.recipe == "fast":
+            return super().optimizer(lr, batch_size)
+        return nesterov(self, lr)
+
+    def rate(self, step: int, progress: float) -> float:
+        if self.config.recipe == "fast":
+            return super().rate(step, progress)
+        return published_rate(self.config.backbone or "fast", progress)

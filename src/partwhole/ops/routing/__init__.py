@@ -4,10 +4,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from partwhole.errors import SettingError
 from partwhole.ops.backends import Backend, use_kernel
 from partwhole.ops.numerics import result_dtype, widened
 from partwhole.ops.routing import fused as fused
-from partwhole.ops.routing.reference import routing_reference
+from partwhole.ops.routing.reference import routing_reference, single_product
 
 
 def dynamic_routing(
@@ -19,6 +20,7 @@ def dynamic_routing(
     bias: Float[Tensor, "wholes whole_dim"] | None = None,
     leaky: bool = False,
     detach: bool = False,
+    prior: Float[Tensor, "parts wholes"] | None = None,
 ) -> Float[Tensor, "batch wholes whole_dim"]:
     """Let parts vote for wholes, and send each part to the wholes that agree with it.
 
@@ -30,12 +32,18 @@ def dynamic_routing(
         bias: Added to each whole's total before the squash.
         leaky: Let a part send some of itself to no whole.
         detach: Treat the couplings as constants, so gradients skip the earlier iterations.
+        prior: The logits to start from, in place of zeros. Past one iteration it has no kernel.
     """
-    inputs = _checked(poses, weight, bias, iterations)
-    if use_kernel(backend, *inputs):
-        wholes: Tensor = torch.ops.partwhole.dynamic_routing(*inputs, iterations, leaky, detach)[0]
+    inputs = _checked(poses, weight, bias, iterations, prior)
+    has_kernel = use_kernel(backend, *inputs)
+    if prior is not None and iterations > 1 and backend == "fused":
+        raise SettingError("The fused backend cannot route from a prior. Use the backend 'auto'.")
+    if iterations == 1 and backend != "reference":
+        wholes = single_product(*inputs, leaky, prior)
+    elif has_kernel and prior is None:
+        wholes = torch.ops.partwhole.dynamic_routing(*inputs, iterations, leaky, detach)[0]
     else:
-        wholes = routing_reference(*inputs, iterations, leaky, detach)[0]
+        wholes = routing_reference(*inputs, iterations, leaky, detach, prior)[0]
     return wholes.to(result_dtype(poses))
 
 
@@ -47,17 +55,18 @@ def routing_couplings(
     bias: Float[Tensor, "wholes whole_dim"] | None = None,
     leaky: bool = False,
     detach: bool = False,
+    prior: Float[Tensor, "parts wholes"] | None = None,
 ) -> Float[Tensor, "batch parts wholes"]:
     """The share of each part that `dynamic_routing` sends to each whole in its last iteration.
 
     The kernel never holds these, so they come from the reference.
     """
-    inputs = _checked(poses, weight, bias, iterations)
-    return routing_reference(*inputs, iterations, leaky, detach)[1].to(result_dtype(poses))
+    inputs = _checked(poses, weight, bias, iterations, prior)
+    return routing_reference(*inputs, iterations, leaky, detach, prior)[1].to(result_dtype(poses))
 
 
 def _checked(
-    poses: Tensor, weight: Tensor, bias: Tensor | None, iterations: int
+    poses: Tensor, weight: Tensor, bias: Tensor | None, iterations: int, prior: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The three inputs in one floating type, once their shapes are known to agree."""
     if weight.ndim != 4 or weight.numel() == 0:
@@ -75,6 +84,8 @@ def _checked(
         bias = weight.new_zeros(wholes, whole_dim)
     if bias.shape != (wholes, whole_dim):
         raise ValueError(f"bias must be [{wholes}, {whole_dim}], but got {list(bias.shape)}.")
+    if prior is not None and prior.shape != (parts, wholes):
+        raise ValueError(f"prior must be [{parts}, {wholes}], but got {list(prior.shape)}.")
     if iterations < 1:
         raise ValueError(f"iterations must be at least 1 (uniform routing), but got {iterations}.")
     poses = widened(poses)

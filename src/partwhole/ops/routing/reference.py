@@ -15,6 +15,7 @@ def routing_reference(
     iterations: int,
     leaky: bool,
     detach: bool,
+    prior: Float[Tensor, "parts wholes"] | None = None,
 ) -> tuple[Float[Tensor, "batch wholes whole_dim"], Float[Tensor, "batch parts wholes"]]:
     """Procedure 1 of Sabour, Frosst and Hinton (2017). Returns the wholes and the couplings.
 
@@ -26,7 +27,7 @@ def routing_reference(
     with torch.autocast(poses.device.type, enabled=False):
         # One product batched over parts: the weight is never copied for each sample.
         votes = torch.einsum("ijdk,bik->bjid", weight, poses).contiguous()
-        logits = votes.new_zeros(votes.shape[:3])
+        logits = votes.new_zeros(votes.shape[:3]) + (0 if prior is None else prior.T)
         for remaining in reversed(range(iterations)):
             if leaky:  # An extra whole, whose logit stays zero and whose share is dropped.
                 couplings = F.pad(logits, (0, 0, 0, 1)).softmax(1)[:, :-1]
@@ -37,3 +38,21 @@ def routing_reference(
                 agreement = (wholes @ votes.mT)[:, :, 0]
                 logits = logits + (agreement.detach() if detach else agreement)
     return wholes[:, :, 0], couplings.mT
+
+
+def single_product(
+    poses: Tensor, weight: Tensor, bias: Tensor, leaky: bool, prior: Tensor | None
+) -> Float[Tensor, "batch wholes whole_dim"]:
+    """One iteration, whose couplings are the same for every sample: a linear map, then squash."""
+    with torch.autocast(poses.device.type, enabled=False):
+        if prior is None:
+            poses = poses / (weight.shape[1] + leaky)
+        else:
+            couplings = F.pad(prior, (0, int(leaky))).softmax(1)[:, : weight.shape[1]]
+            weight = weight * couplings[..., None, None]
+        if not poses.is_cpu or torch.compiler.is_compiling():
+            return squash_reference(torch.einsum("bik,ijdk->bjd", poses, weight) + bias)
+        # The same product, taken part by part so that the weight is read in place, not copied.
+        columns = poses.permute(1, 2, 0).contiguous()
+        total = torch.addbmm(bias.reshape(-1, 1), weight.flatten(1, 2), columns)
+        return squash_reference(total.T.unflatten(1, bias.shape))

@@ -1,0 +1,71 @@
+"""Writing labelled point clouds."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+import torch
+
+from partwhole.cli.output import require_new
+from partwhole.data import Source
+from partwhole.errors import RunError
+from partwhole.files import write_file
+from partwhole.models.exhibits import palette
+from partwhole.run import Run, Segmentation
+
+log = logging.getLogger("partwhole")
+
+PROPERTIES = {
+    "x": "<f8",
+    "y": "<f8",
+    "z": "<f8",
+    "red": "u1",
+    "green": "u1",
+    "blue": "u1",
+    "label": "<i4",
+}
+PLY_TYPES = {"<f8": "double", "u1": "uchar", "<i4": "int"}
+
+
+def labelled_ply(shape: Segmentation, parts: Sequence[str]) -> bytes:
+    """Each point has a colour and a label. Parts that are named by numbers keep those numbers."""
+    is_numbered = all(part.removeprefix("-").isdecimal() and len(part) < 10 for part in parts)
+    numbers = np.array([int(part) for part in parts] if is_numbered else range(len(parts)))
+    colours = (255 * palette(torch.from_numpy(shape.labels))).round().numpy()
+    columns = [*shape.points.T, *colours.T, numbers[shape.labels]]
+    # Readers take any line with "end_header" in it for the end.
+    names = (json.dumps(part).replace("_header", r"\u005fheader") for part in parts)
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        *(f"comment label {number} {name}" for number, name in zip(numbers, names, strict=True)),
+        f"element vertex {len(shape.points)}",
+        *(f"property {PLY_TYPES[kind]} {name}" for name, kind in PROPERTIES.items()),
+        "end_header\n",
+    ]
+    return (
+        "\n".join(header).encode() + np.rec.fromarrays(columns, list(PROPERTIES.items())).tobytes()
+    )
+
+
+def file_names(ids: Sequence[str | int]) -> list[str]:
+    """Each input's own name, with its place in the list where several share one."""
+    stems = [f"row-{given}" if isinstance(given, int) else PurePath(given).stem for given in ids]
+    counts = Counter(stem.casefold() for stem in stems)
+    return [
+        f"{s}.ply" if counts[s.casefold()] == 1 else f"{s}.{at}.ply" for at, s in enumerate(stems)
+    ]
+
+
+def write_segmentations(out: Path, run: Run, source: Source) -> None:
+    paths = [out] if out.suffix.lower() == ".ply" else [out / n for n in file_names(source.ids)]
+    if len(set(paths)) != len(source):
+        raise RunError(f"{len(source):,} shapes need a file name each. Give --out a folder.")
+    for path in paths:
+        require_new(path, ".ply")
+    for path, shape in zip(paths, run.segment(source), strict=True):
+        write_file(path, labelled_ply(shape, run.classes))
+    log.info("Wrote %s labelled clouds to %s", f"{len(paths):,}", out)

@@ -1,0 +1,198 @@
+"""Bringing 3-D shapes to one number of points, upright and within the unit ball."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwhole.data.cache import Decoded, decode_all
+from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.shape_files import SUFFIXES, Shape, read_shape
+from partwhole.data.source import Preprocessing
+from partwhole.errors import DataError, SettingError, listed
+from partwhole.geometry.scenes import rotations
+from partwhole.settings import Augment, DataSettings
+
+USUAL_POINTS = 1024
+# Where x, y and z are read from. Each is a rotation, so that nothing is mirrored.
+AXES = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
+
+
+@dataclass(frozen=True)
+class CloudFormat(Preprocessing):
+    """A shape becomes [points, 3], or [points, 6] with normals. z is up.
+
+    The result depends on the set of points alone, and not on their order in the file.
+    """
+
+    noun = "shapes"
+    suffixes = SUFFIXES
+    options = ("points", "up", "normals", "augment")
+
+    points: int = USUAL_POINTS
+    up: str = "z"
+    normals: bool = False
+    augment: Augment = "none"
+    per_point: bool = False
+    """Whether the labels are those of points, rather than of shapes."""
+
+    def __str__(self) -> str:
+        return f"clouds of {self.points:,} points" + " with normals" * self.normals
+
+    @classmethod
+    def survey(cls, collection: Collection, settings: DataSettings) -> "CloudSurvey":
+        if settings.augment not in (None, "none", "warp", "strong"):
+            raise SettingError("For shapes, --data.augment is none, warp or strong.")
+        chosen = cls(
+            settings.points or USUAL_POINTS,
+            settings.up or "z",
+            settings.normals,
+            settings.augment or "warp",
+        )
+        rounded = (np.round(cloud["rows"][:, :3], 3) + 0 for cloud in chosen.sampled(collection))
+        return CloudSurvey(chosen, [hashlib.sha256(rows).digest() for rows in rounded])
+
+    def is_one_item(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 2
+
+    def sampled(self, collection: Collection) -> Iterator[Decoded]:
+        recipe = f"cloud 1 {self.points} {self.up} {self.normals}"
+        return decode_all(collection, partial(_sample, wanted=self), recipe)
+
+    def load(self, collection: Collection) -> Tensor:
+        return torch.from_numpy(np.stack([cloud["rows"] for cloud in self.sampled(collection)]))
+
+    def point_labels(self, collection: Collection) -> Iterator[list[str]]:
+        """The label of each sampled point of each shape."""
+        bare = []
+        for item, cloud in zip(collection.items, self.sampled(collection), strict=True):
+            labels = (
+                cloud.get("labels")
+                if item.point_labels is None
+                else item.point_labels[cloud["kept"]]
+            )
+            if labels is None or (labels.dtype.kind == "f" and (labels != labels.round()).any()):
+                bare.append(item.name)
+            else:
+                yield list(
+                    map(str, (labels.astype(int) if labels.dtype.kind == "f" else labels).tolist())
+                )
+        if bare:
+            raise DataError(
+                f"Segmentation needs a whole number or a name for each point, and {collection.name} "
+                f"has shapes without:\n{listed(bare, 3)}\nGive y as [shapes, points], a last column "
+                "in each file, or a folder in the ShapeNet-Part layout."
+            )
+
+    def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
+        if not self.per_point or not classes:
+            return super().load_labels(collection, classes)
+        places = {name: index for index, name in enumerate(classes)}
+        try:
+            rows = [np.array([places[n] for n in names]) for names in self.point_labels(collection)]
+        except KeyError as error:
+            raise DataError(
+                f"{collection.name} has the part {error}, which is not in the model's training data."
+            ) from error
+        return torch.from_numpy(np.stack(rows))
+
+    def spread(self, item: Item, owners: Array) -> tuple[Array, Array]:
+        """All of a cloud's own points, or a mesh's samples, each labelled as its nearest sample."""
+        from scipy.spatial import KDTree
+
+        shape = read_shape(item.content)
+        cloud = shape if shape.triangles is None else surface_points(shape, self.points)
+        sampled = cloud.vertices[_kept(cloud.vertices, self.points)]
+        return cloud.vertices, owners[KDTree(sampled).query(cloud.vertices)[1]]
+
+    def vary(self, inputs: Tensor) -> Tensor:
+        """Stretch each axis by up to a fifth, and shift. "strong" also turns about the up axis."""
+        if self.augment == "none":
+            return inputs
+        stretch = 1 + 0.2 * (2 * torch.rand(len(inputs), 1, 3) - 1).to(inputs)
+        shift = 0.05 * (2 * torch.rand(len(inputs), 1, 3) - 1).to(inputs)
+        normals = (
+            torch.nn.functional.normalize(inputs[..., 3:] / stretch, dim=2)
+            if self.normals
+            else inputs[..., 3:]
+        )
+        varied = torch.cat([inputs[..., :3] * stretch + shift, normals], 2)
+        return (
+            turned(varied, 2 * math.pi * torch.rand(len(inputs)))
+            if self.augment == "strong"
+            else varied
+        )
+
+
+def turned(clouds: Tensor, angles: Tensor) -> Tensor:
+    """Points and their normals, turned about the up axis by an angle for each cloud, in radians."""
+    matrices = rotations(0 * angles, 0 * angles, angles).to(clouds)
+    return (clouds.unflatten(2, (-1, 3)).flatten(1, 2) @ matrices.mT).view(clouds.shape)
+
+
+def surface_points(mesh: Shape, count: int) -> Shape:
+    """Points spread uniformly by area, with the normals of their faces. Always the same ones."""
+    assert mesh.triangles is not None
+    a, b, c = mesh.vertices[mesh.triangles].transpose(1, 0, 2)
+    size = np.ptp(mesh.vertices, axis=0).max()
+    normals = np.cross((b - a) / size, (c - a) / size)
+    areas = np.linalg.norm(normals, axis=1)
+    if not areas.any():
+        raise ValueError("has faces, but none with any area")
+    jitter, u, v = np.random.default_rng(0).random((3, count))
+    # One draw in each equal share of the area, which is more even than independent draws.
+    total = areas.cumsum()
+    face = np.searchsorted(total, (np.arange(count) + jitter) / count * total[-1], "right")
+    u, v = np.where(u + v > 1, [1 - u, 1 - v], [u, v])[..., None]
+    points = a[face] + u * (b - a)[face] + v * (c - a)[face]
+    return Shape(points, normals=normals[face] / areas[face, None])
+
+
+def _kept(points: Array, count: int) -> Array:
+    """A fixed choice from the sorted points. A smaller cloud has all of them, repeated evenly."""
+    order = np.lexsort(points.T[::-1])
+    if len(points) > count:
+        return order[np.sort(np.random.default_rng(0).choice(len(points), count, replace=False))]
+    return order[np.arange(count) * len(points) // count]
+
+
+def _sample(item: Item, wanted: CloudFormat) -> Decoded:
+    shape = read_shape(item.content)
+    if shape.triangles is not None:
+        shape = surface_points(shape, wanted.points)
+    kept, axes = _kept(shape.vertices, wanted.points), AXES[wanted.up]
+    rows = shape.vertices[kept][:, axes]
+    rows = rows - rows.mean(0)
+    if not rows.any():
+        raise ValueError("has almost all of its points in one place")
+    rows /= abs(rows).max()
+    rows /= np.linalg.norm(rows, axis=1).max()
+    if wanted.normals:
+        if (
+            shape.normals is None
+            or not (abs(np.linalg.norm(shape.normals, axis=1) - 1) < 0.1).all()
+        ):
+            raise ValueError("has no normals of length 1, which --data.normals needs")
+        rows = np.concatenate([rows, shape.normals[kept][:, axes]], 1)
+    labels = {} if shape.labels is None else {"labels": shape.labels[kept].astype(float)}
+    return {"rows": np.ascontiguousarray(rows, np.float32), "kept": kept, **labels}
+
+
+@dataclass(frozen=True)
+class CloudSurvey:
+    chosen: CloudFormat
+    digests: list[bytes]
+    """Of the sampled points, which the same shape has in any file, order, units and place."""
+
+    def copies(self) -> Array:
+        first: dict[bytes, int] = {}
+        pairs = [(first.setdefault(digest, at), at) for at, digest in enumerate(self.digests)]
+        return np.array([pair for pair in pairs if pair[0] != pair[1]], int).reshape(-1, 2)
+
+    def preprocessing(self, train: Sequence[int]) -> CloudFormat:
+        return self.chosen

@@ -1,0 +1,238 @@
+"""Point2SpatialCapsule's network, loss and pictures."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from partwhole.data import Batch
+from partwhole.errors import SettingError
+from partwhole.models.base import Task
+from partwhole.models.classifier import LENGTHS, PROBABILITIES
+from partwhole.models.exhibits import Exhibit, Sheet
+from partwhole.models.point2spatialcapsule.config import SpatialCapsuleConfig
+from partwhole.models.point2spatialcapsule.segmenter import Level, Segmenter
+from partwhole.models.shapes.base import Seen, ShapeModel
+from partwhole.models.shapes.pictures import draw
+from partwhole.nn import (
+    FeatureSpatialCapsules,
+    MultiScaleGrouping,
+    RoutedCapsules,
+    capsule_length,
+    margin_loss,
+    shuffle_scales,
+)
+from partwhole.nn.aggregation import Aggregated
+from partwhole.nn.grouping import pointwise
+from partwhole.ops import chamfer_distance, farthest_points, nearest_neighbors
+from partwhole.ops.points import take
+
+SAMPLES_BETWEEN_DECAYS = 200_000
+
+
+class Point2SpatialCapsule(ShapeModel):
+    """Two levels of local features, soft clusters of them, and a capsule for each class."""
+
+    config: SpatialCapsuleConfig
+
+    def __init__(self, config: SpatialCapsuleConfig, task: Task) -> None:
+        super().__init__(config, task, PROBABILITIES if config.pooling == "max" else LENGTHS)
+        if config.centres[0] > self.clouds.points:
+            raise SettingError(
+                f"{config.centres[0]} centres cannot be chosen from {self.clouds.points} points. "
+                "Raise --data.points, or lower --model.centres."
+            )
+        official, backend, ks = config.recipe == "official", task.backend, config.neighbours
+        normals = 3 * self.clouds.normals
+        self.first = MultiScaleGrouping(
+            normals, ks, config.first, config.first_after, bias=official, backend=backend
+        )
+        first = len(ks) * self.first.width
+        self.second = MultiScaleGrouping(
+            first, ks, config.second, config.second_after, bias=official, backend=backend
+        )
+        second = len(ks) * self.second.width
+        if config.pooling == "max":
+            self.dense = nn.Sequential(pointwise(second, 256, 256), nn.Dropout(0.3))
+            self.head, context = nn.Linear(256, self.wholes), 256
+        else:
+            self._build_capsules(second // 2)
+            context = config.class_dim + config.embedding
+        if self.segments:
+            self.segmenter = Segmenter(
+                second + context,
+                first,
+                3 + normals,
+                len(task.classes),
+                wide=official,
+                backend=backend,
+            )
+        if official:
+            self._initialise_as_published()
+
+    def _build_capsules(self, row: int) -> None:
+        config, backend = self.config, self.task.backend
+        self.parts = FeatureSpatialCapsules(
+            *(row, config.clusters, config.embedding, config.part_dim),
+            spatial=config.spatial,
+            assignment=config.assignment,
+            backend=backend,
+        )
+        self.routing = RoutedCapsules(
+            *(self.parts.count, config.part_dim, self.wholes, config.class_dim, config.iterations),
+            prior=config.prior,
+            backend=backend,
+        )
+        self.routing.weight.data.div_(3)
+        if not self.segments:
+            widths = config.class_dim, *config.decoder
+            hidden = [(nn.Linear(a, b, False), nn.ReLU(), nn.BatchNorm1d(b)) for a, b in pairwise(widths)]
+            last = nn.Linear(widths[-1], 3 * config.decoded_points, bias=False)
+            self.decoder = nn.Sequential(*(layer for block in hidden for layer in block), last)
+
+    def _initialise_as_published(self) -> None:
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                nn.init.xavier_uniform_(module.weight)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+            elif isinstance(module, nn.BatchNorm1d):
+                module.eps = 1e-3
+            elif isinstance(module, RoutedCapsules):
+                # Xavier as TensorFlow counts the fans of a tensor with four axes.
+                parts, wholes, whole_dim, part_dim = module.weight.shape
+                bound = math.sqrt(6 / ((whole_dim + part_dim) * parts * wholes))
+                nn.init.uniform_(module.weight, -bound, bound)
+
+    def levels(self, clouds: Tensor) -> tuple[Level, Level]:
+        config, points = self.config, clouds[..., :3]
+        start = torch.randint(points.shape[1], (len(points),)) if self.training else None
+        start = None if start is None else start.to(points.device)
+        centres = take(
+            points, farthest_points(points, config.centres[0], self.task.backend, start=start)
+        )
+        join = shuffle_scales if config.shuffle else lambda scales: torch.cat(scales, 2)
+        first = join(self.first(points, centres, clouds[..., 3:] if self.clouds.normals else None))
+        # The first of a farthest-point sample are themselves such a sample.
+        fewer = centres[:, : config.centres[1]]
+        return Level(centres, first), Level(fewer, join(self.second(centres, fewer, first)))
+
+    def capsules(self, second: Level) -> tuple[Tensor, Aggregated]:
+        """The class capsules, and the clusters below them."""
+        rows = second.features.unflatten(2, (2, -1)).flatten(1, 2)
+        parts: Aggregated = self.parts(rows, second.centres)
+        kept = F.dropout1d(parts.capsules, self.config.dropout, self.training)
+        return self.routing(kept), parts
+
+    def see(self, clouds: Tensor, wholes: Tensor | None = None) -> Seen:
+        first, second = self.levels(clouds)
+        if self.config.pooling == "max":
+            embedding = self.dense(second.features.max(1).values)
+            scores, context = self.head(embedding).float().softmax(1), [embedding[:, None]]
+        else:
+            capsules, parts = self.capsules(second)
+            scores, embedding = capsule_length(capsules), capsules.flatten(1)
+            context = self._context(capsules, parts, wholes) if self.segments else []
+        if not self.segments:
+            return Seen(scores, embedding)
+        rows = [row.expand(-1, second.centres.shape[1], -1) for row in (second.features, *context)]
+        return Seen(
+            scores,
+            embedding,
+            self.segmenter(clouds, first, Level(second.centres, torch.cat(rows, 2))),
+        )
+
+    def _context(self, capsules: Tensor, parts: Aggregated, wholes: Tensor | None) -> list[Tensor]:
+        """For each centre, its shape's capsule, and the embeddings of the clusters that it is in."""
+        shares = _centre_shares(parts) if parts.spatial_shares is None else parts.spatial_shares
+        return [_chosen(capsules, wholes)[:, None], shares @ parts.embeddings]
+
+    def reconstruct(self, capsules: Tensor, wholes: Tensor | None = None) -> Tensor:
+        """From the true class's capsule in training, and otherwise from the longest."""
+        points: Tensor = self.decoder(_chosen(capsules, wholes)).unflatten(1, (-1, 3))
+        return points
+
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        wholes = self.true_wholes(batch)
+        batch = self._with_dropped_points(intact := batch)
+        seen, losses = self.see(batch.inputs, wholes), {}
+        if self.config.pooling == "max":
+            total = F.cross_entropy((seen.scores + 1e-12).log(), wholes, label_smoothing=0.1)
+        else:
+            total = losses["margin"] = margin_loss(seen.scores, wholes) / self.wholes
+        if self.segments:
+            total = total + self.point_loss(seen.point_logits, batch)
+        elif self.config.pooling == "capsules" and self.config.reconstruction_weight:
+            drawn = self.reconstruct(seen.embedding.unflatten(1, (self.wholes, -1)), wholes)
+            chamfer = chamfer_distance(drawn, intact.inputs[..., :3], self.task.backend).mean()
+            total, losses["chamfer"] = total + self.config.reconstruction_weight * chamfer, chamfer
+        return {"loss": total, **losses}
+
+    def _with_dropped_points(self, batch: Batch) -> Batch:
+        if not self.config.point_dropout:
+            return batch
+        count, points = batch.inputs.shape[:2]
+        dropped = torch.rand(count, points) < self.config.point_dropout * torch.rand(count, 1)
+        places = torch.arange(points).where(~dropped, 0).to(batch.inputs.device)
+        labels = (
+            batch.labels.gather(1, places)
+            if self.segments and batch.labels is not None
+            else batch.labels
+        )
+        return batch._replace(inputs=take(batch.inputs, places), labels=labels)
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        self._batch_size = batch_size
+        if self.config.recipe == "fast":
+            return super().optimizer(lr, batch_size)
+        return torch.optim.Adam(self.parameters(), lr, fused=True)
+
+    def rate(self, step: int, progress: float) -> float:
+        """The published schedule counts samples, and sets batch norm's momentum too."""
+        if self.config.recipe == "fast":
+            return super().rate(step, progress)
+        decays = step * self._batch_size // SAMPLES_BETWEEN_DECAYS
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm1d):
+                module.momentum = max(0.5 ** (decays + 1), 0.01)
+        return max(0.7**decays, 0.01)
+
+    def insides(self, clouds: Tensor) -> Iterator[Exhibit]:
+        if self.config.pooling == "max":
+            return
+        second = self.levels(clouds)[1]
+        capsules, parts = self.capsules(second)
+        nearest = nearest_neighbors(second.centres, clouds[..., :3], 1)[..., 0]
+        shares = {"by features": _centre_shares(parts), "by position": parts.spatial_shares}
+        yield Sheet(
+            "Clusters",
+            "Each point has the colour of the cluster that takes the most of its nearest centre.",
+            [
+                (n, draw(clouds, s.argmax(2).gather(1, nearest)))
+                for n, s in shares.items()
+                if s is not None
+            ],
+            side=88,
+        )
+        if not self.segments:
+            yield Sheet(
+                "Reconstructions",
+                f"Each shape is redrawn from the {self.config.class_dim} numbers of its longest "
+                "capsule. The predicted class is above it.",
+                [("input", draw(clouds)), ("redrawn", draw(self.reconstruct(capsules)))],
+                [self.labels[index] for index in capsule_length(capsules).argmax(1).tolist()],
+                side=88,
+            )
+
+
+def _chosen(capsules: Tensor, wholes: Tensor | None) -> Tensor:
+    wholes = capsule_length(capsules).argmax(1) if wholes is None else wholes
+    return take(capsules, wholes[:, None])[:, 0]
+
+
+def _centre_shares(parts: Aggregated) -> Tensor:
+    """The mean of the feature shares of each centre's two rows."""
+    return parts.feature_shares.unflatten(1, (-1, 2)).mean(2)

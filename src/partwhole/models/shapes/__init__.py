@@ -1,0 +1,1 @@
+"""What every model of 3-D shapes measures and shows."""

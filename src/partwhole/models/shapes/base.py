@@ -1,0 +1,184 @@
+"""Classification, retrieval and part segmentation, for any network on point clouds."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from partwhole.data import Batch, CloudFormat, Collection, Preprocessing, Source
+from partwhole.data.collection import natural_order
+from partwhole.errors import DataError, SettingError
+from partwhole.evaluation.classification import accuracy, class_mean
+from partwhole.evaluation.retrieval import mean_average_precision
+from partwhole.evaluation.segmentation import labels_by_position, shape_ious
+from partwhole.models.base import Inference, Metrics, Task
+from partwhole.models.classifier import Classifier
+from partwhole.models.exhibits import Exhibit
+from partwhole.models.optimizers import MuonAdamW, muon_groups
+from partwhole.models.shapes import pictures
+from partwhole.models.similar import neighbour_rows
+
+ITEMS_FOR_RETRIEVAL = 10_000
+SHARES = "A score is the share of a shape's points that a part has."
+
+
+class Seen(NamedTuple):
+    scores: Tensor
+    """[batch, classes], or for segmentation [batch, categories]."""
+    embedding: Tensor
+    point_logits: Tensor | None = None
+    """For segmentation, [batch, points, parts]."""
+
+
+class ShapeModel(Classifier):
+    reads = CloudFormat
+
+    @classmethod
+    def plan_task(cls, config: Any, preprocessing: Preprocessing, data: Collection) -> tuple[Any, Task]:
+        assert isinstance(preprocessing, CloudFormat)
+        if config.task == "classify":
+            if data.items[0].label is None and data.items[0].point_labels is not None:
+                raise DataError(
+                    f"{data.name} labels points, not shapes. Pass --model.task segment."
+                )
+            return super().plan_task(config, preprocessing, data)
+        from scipy.cluster.hierarchy import DisjointSet
+
+        shapes = {frozenset(labels) for labels in preprocessing.point_labels(data)}
+        parts = sorted(frozenset().union(*shapes), key=natural_order)
+        if len(parts) < 2:
+            raise DataError(f"{data.name} has only the part {parts[0]!r}, and needs at least two.")
+        together = DisjointSet(parts)
+        for first, *others in shapes:
+            for other in others:
+                together.merge(first, other)
+        numbers: dict[str, int] = {}
+        categories = tuple(numbers.setdefault(together[part], len(numbers)) for part in parts)
+        task = Task(replace(preprocessing, per_point=True), parts)
+        return cls.adapt(replace(config, categories=categories), task), task
+
+    def __init__(self, config: Any, task: Task, score_meaning: str) -> None:
+        super().__init__(config, task)
+        assert isinstance(task.preprocessing, CloudFormat)
+        self.clouds, self.segments = task.preprocessing, config.task == "segment"
+        self.wholes = max(config.categories) + 1 if self.segments else len(task.classes)
+        self.score_meaning = SHARES if self.segments else score_meaning
+        self.categories: Tensor
+        self.register_buffer("categories", torch.tensor(config.categories).long(), persistent=False)
+
+    @abstractmethod
+    def see(self, clouds: Tensor, wholes: Tensor | None = None) -> Seen:
+        """`wholes` are the true categories, which segmentation is given in training."""
+
+    def check(self, count: int, batch_size: int) -> None:
+        if min(count, batch_size) < 2:
+            raise SettingError("Batch norm needs batches of at least two shapes.")
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        return min(max(60 * steps_per_epoch, 300), 20_000)
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        return MuonAdamW(muon_groups(self, (nn.Linear,)), lr, weight_decay=0.05)
+
+    def true_wholes(self, batch: Batch) -> Tensor:
+        assert batch.labels is not None
+        return self.categories[batch.labels[:, 0]] if self.segments else batch.labels
+
+    def point_loss(self, logits: Tensor | None, batch: Batch) -> Tensor:
+        assert logits is not None and batch.labels is not None
+        return F.cross_entropy(logits.flatten(0, 1), batch.labels.flatten())
+
+    def infer(self, inputs: Tensor, wholes: Tensor | None = None) -> Inference:
+        """Points are sorted first, so that their order cannot break a tie between distances."""
+        order = sorting(inputs)
+        seen = self.see(inputs.gather(1, order[..., None].expand_as(inputs)), wholes)
+        if seen.point_logits is None:
+            return Inference(seen.scores, seen.embedding)
+        category = seen.scores.argmax(1) if wholes is None else wholes
+        allowed = (self.categories == category[:, None])[:, None]
+        owners = seen.point_logits.where(allowed, -torch.inf).argmax(2)
+        shares = F.one_hot(owners, len(self.labels)).float().mean(1)
+        return Inference(shares, seen.embedding, owners.scatter(1, order, owners))
+
+    def search_vectors(self, inferred: Inference) -> Tensor:
+        """The class scores, as published."""
+        return super().search_vectors(inferred) if self.segments else inferred.scores
+
+    def validate(self, source: Source) -> Metrics:
+        if not self.segments:
+            return super().validate(source)
+        return {"iou": float(self._ious(self.infer_all(source).owners, source).mean())}
+
+    def _ious(self, owners: Tensor | None, source: Source) -> Tensor:
+        assert owners is not None and source.labels is not None
+        return shape_ious(owners.cpu(), source.labels, self.categories.cpu())
+
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+        if self.segments:
+            return self._segmentation(source, train())
+        assert source.labels is not None
+        inferred, labels = self.infer_all(source), source.labels
+        predicted = inferred.scores.argmax(1)
+        metrics = {
+            "accuracy": accuracy(predicted, labels),
+            "mean_class_accuracy": class_mean(predicted == labels, labels),
+        }
+        some = torch.linspace(0, len(source) - 1, min(len(source), ITEMS_FOR_RETRIEVAL)).long()
+        for name, with_query in ("map", False), ("map_with_query", True):
+            score = mean_average_precision(
+                self.search_vectors(inferred)[some], labels[some], with_query=with_query
+            )
+            metrics |= {} if score is None else {name: score}
+        return metrics
+
+    def _segmentation(self, source: Source, train: Source | None) -> Metrics:
+        assert source.labels is not None
+        ious, categories = self._ious(self.infer_all(source).owners, source), self.categories.cpu()
+        told = [self.infer(b.inputs, self.true_wholes(b)).owners for b in source.batches()]
+        wholes = categories[source.labels[:, 0]]
+        metrics = {
+            "iou": float(ious.mean()),
+            "category_iou": class_mean(ious, wholes),
+            "known_category_iou": float(self._ious(torch.cat(told), source).mean()),  # type: ignore[arg-type]
+        }
+        if train is None or train.labels is None:
+            return metrics
+        guessed = torch.zeros_like(source.labels)
+        for category in wholes.unique():
+            asked = (wholes == category).nonzero()[:, 0]
+            known = (categories[train.labels[:, 0]] == category).nonzero()[:500, 0]
+            if len(known):
+                gallery, queries = (
+                    s.batch(at).inputs[..., :3].cpu() for s, at in ((train, known), (source, asked))
+                )
+                guessed[asked] = labels_by_position(gallery, train.labels[known], queries)
+        return metrics | {"position_iou": float(self._ious(guessed, source).mean())}
+
+    def as_images(self, inputs: Tensor) -> Tensor:
+        return pictures.draw(inputs)
+
+    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+        if self.segments:
+            batch = next(source.sample(20).batches())
+            yield from pictures.segmentations(batch, self.infer(batch.inputs).owners)
+        else:
+            yield from super().exhibits(source)
+            yield neighbour_rows(self, source)
+        yield from self.insides(next(source.sample(10).batches()).inputs)
+        yield from pictures.robustness(source.sample(300), self.validate)
+
+    def insides(self, clouds: Tensor) -> Iterator[Exhibit]:
+        """What this network in particular makes of a few clouds."""
+        return iter(())
+
+
+def sorting(clouds: Tensor) -> Tensor:
+    """The order of each cloud's rows by their first column, then their second, and so on."""
+    order = torch.arange(clouds.shape[1], device=clouds.device).expand(clouds.shape[:2])
+    for column in reversed(clouds.unbind(2)):
+        order = order.gather(1, column.gather(1, order).argsort(stable=True))
+    return order

@@ -1,0 +1,86 @@
+"""Pictures of point clouds, and of how scores fall when clouds are disturbed."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from partwhole.data import Batch, Source
+from partwhole.data.clouds import turned
+from partwhole.data.rendering import UPRIGHT
+from partwhole.geometry.scenes import rotations
+from partwhole.models.exhibits import Chart, Sheet, palette
+
+SIDE = 128
+
+
+def draw(
+    clouds: Float[Tensor, "batch points dim"], groups: Int[Tensor, "batch points"] | None = None
+) -> Float[Tensor, "batch 3 height width"]:
+    """Dots on white, from the front and above. Far points are paler."""
+    clouds = clouds[..., :3].float().cpu()
+    camera = rotations(*torch.tensor([35.0, 25.0, 0.0]).deg2rad()) @ torch.tensor(UPRIGHT)
+    x, y, depth = (clouds @ camera.T).unbind(2)
+    colours = palette(torch.zeros_like(x).long() if groups is None else groups.cpu())
+    colours = colours.lerp(torch.ones(3), (0.25 + 0.35 * depth).clamp(0, 0.6)[..., None])
+    column, row = (((SIDE - 3) * (0.5 + axis / 2)).long().clamp(0, SIDE - 3) for axis in (x, y))
+    # Each pixel takes the nearest point that covers it, by its rank in depth.
+    order = depth.argsort(1)
+    shown = torch.full((len(clouds), SIDE * SIDE), clouds.shape[1])
+    for down, across in product(range(3), repeat=2):
+        shown.scatter_reduce_(1, (row + down) * SIDE + column + across, order.argsort(1), "amin")
+    ranked = torch.nn.functional.pad(
+        colours.take_along_dim(order[..., None], 1), (0, 0, 0, 1), value=1
+    )
+    return ranked.take_along_dim(shown[..., None], 1).mT.unflatten(2, (SIDE, SIDE))
+
+
+def segmentations(batch: Batch, owners: Tensor | None) -> Iterator[Sheet]:
+    rows = []
+    for some in torch.arange(len(batch.inputs)).split(10):
+        for name, labels in ("true", batch.labels), ("predicted", owners):
+            assert labels is not None
+            rows.append((name, draw(batch.inputs[some], labels[some])))
+    yield Sheet("Segmentations", "Each part has a colour.", rows, side=88)
+
+
+def without_points(clouds: Tensor, share: float) -> Tensor:
+    """A share of the points dropped at random, and the others repeated, as a small file would be."""
+    count = clouds.shape[1]
+    kept = max(round(count * (1 - share)), 1)
+    places = torch.rand(clouds.shape[:2]).argsort(1)[:, torch.arange(count) % kept]
+    return clouds.take_along_dim(places.to(clouds.device)[..., None], 1)
+
+
+def with_noise(clouds: Tensor, deviation: float) -> Tensor:
+    noisy = clouds[..., :3] + deviation * torch.randn_like(clouds[..., :3])
+    return torch.cat([noisy, clouds[..., 3:]], 2)
+
+
+def turned_by(clouds: Tensor, degrees: float) -> Tensor:
+    return turned(clouds, torch.full((len(clouds),), math.radians(degrees)))
+
+
+def robustness(source: Source, validate: Callable[[Source], dict[str, float]]) -> Iterator[Chart]:
+    trials = [
+        ("rotation", "degrees about the up axis", turned_by, [0, 15, 30, 45, 90, 135, 180]),
+        ("noise", "deviation, as a share of the radius", with_noise, [0, 0.01, 0.02, 0.04, 0.08]),
+    ]
+    if source.labels is not None and source.labels.ndim == 1:
+        trials.append(
+            ("missing points", "share missing", without_points, [0, 0.25, 0.5, 0.75, 0.9])
+        )
+    clouds = source.batch(torch.arange(len(source))).inputs
+    for name, unit, disturb, amounts in trials:
+        scores = [validate(source.holding(disturb(clouds, amount))) for amount in amounts]
+        (metric,) = scores[0]
+        yield Chart(
+            f"Under {name}",
+            f"Measured on {len(source):,} held-out shapes.",
+            unit,
+            metric,
+            {metric: (amounts, [score[metric] for score in scores])},
+        )

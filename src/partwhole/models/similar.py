@@ -1,0 +1,46 @@
+"""Exhibits of which items a model finds alike."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from partwhole.data import Source
+from partwhole.evaluation.retrieval import nearest_others
+from partwhole.models.base import Model
+from partwhole.models.exhibits import Scatter, Sheet
+
+
+def spaced(count: int, most: int) -> Tensor:
+    return torch.linspace(0, count - 1, min(most, count)).long()
+
+
+def neighbour_rows(model: Model, source: Source) -> Sheet:
+    source = source.sample(3000)
+    descriptors, queries = model.search_vectors(model.infer_all(source)), spaced(len(source), 10)
+    found = torch.column_stack([queries, nearest_others(descriptors, queries, 10)])
+    return Sheet(
+        "Nearest neighbours",
+        f"Each row is a query, then what search finds nearest among {len(source):,} held-out "
+        f"{source.preprocessing.noun}.",
+        [
+            (source.label_of(int(row[0])) or "", model.as_images(source.batch(row).inputs))
+            for row in found
+        ],
+        ["query", *map(str, range(1, found.shape[1]))],
+        side=72,
+    )
+
+
+def embedding_map(
+    points: Tensor, groups: Tensor, names: Sequence[str], noun: str, coloured_by: str
+) -> Scatter:
+    some = spaced(len(points), 1200)
+    return Scatter(
+        "A map of the embeddings",
+        f"t-SNE of {len(some):,} {noun}, coloured by {coloured_by}. "
+        "Near points are alike; long distances mean little.",
+        points[some],
+        groups[some],
+        names,
+    )

@@ -1,0 +1,182 @@
+"""The transforming auto-encoder's network, loss and measures."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from partwhole.data import Batch, Source
+from partwhole.errors import SettingError, unknown
+from partwhole.evaluation.equivariance import pose_measures
+from partwhole.geometry import Rotation3D, Shift
+from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.models.exhibits import Exhibit
+from partwhole.models.optimizers import MuonAdamW
+from partwhole.models.tae import pictures
+from partwhole.models.tae.config import TAEConfig
+from partwhole.models.tae.pairs import (
+    draw_pairs,
+    family_of,
+    moved_poses,
+    require_scenes,
+    resting_pose,
+)
+from partwhole.nn.transforming import Grid, TransformingCapsules
+
+
+class TransformingAutoencoder(Model):
+    """Recognises poses, moves them by a given transformation, and draws the result.
+
+    Its embedding is each capsule's presence, then its pose times its presence.
+    """
+
+    supervised = False
+    config: TAEConfig
+    mean: Tensor
+
+    @classmethod
+    def adapt(cls, config: TAEConfig, task: Task) -> TAEConfig:
+        if config.capsules and config.sized().field:
+            raise SettingError(
+                "On a grid, field and stride decide the capsules. Leave capsules out."
+            )
+        config = config.sized()
+        return replace(config, capsules=None) if config.field else config
+
+    def __init__(self, config: TAEConfig, task: Task) -> None:
+        super().__init__(config, task)
+        assert config.recognition and config.generation
+        size = task.image_shape[1:]
+        self.family = family_of(config, *size)
+        rest = resting_pose(self.family)
+        is_logistic = config.recipe == "paper" and not isinstance(self.family, Rotation3D)
+        grid = Grid(size, config.field, config.stride, config.reach) if config.field else None
+        self.capsules = TransformingCapsules(
+            task.image_shape,
+            grid or config.capsules or 30,
+            len(rest),
+            config.recognition,
+            config.generation,
+            nn.Sigmoid if is_logistic else nn.ReLU,
+        )
+        self.register_buffer("mean", torch.zeros(()))
+        self._initialise(rest)
+
+    @torch.no_grad()
+    def _initialise(self, rest: Tensor) -> None:
+        capsules = self.capsules
+        capsules.get_parameter("pose.bias").copy_(rest)
+        if self.config.recipe == "paper" and not capsules.grid:
+            return
+        # Capsules start faint, so that none learns to cancel the others.
+        capsules.pen.weight.mul_(0.02)
+        capsules.get_parameter("presence.bias").fill_(-3)
+        if not isinstance(self.family, Shift):
+            capsules.pose.weight.mul_(0.1)
+            capsules.get_parameter("generation.0.weight").mul_(3)
+
+    def check_items(self, train: Source) -> None:
+        if isinstance(self.family, Rotation3D):
+            require_scenes(next(train.batches(1)))
+
+    def prepare(self, train: Source) -> None:
+        if self.config.recipe == "fast":
+            self.mean.copy_(next(train.sample(256).batches(256)).inputs.mean())
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        return 10_000
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        decay = 0.1 if self.config.recipe == "fast" else 0
+        return MuonAdamW([{"params": list(self.parameters())}], lr, weight_decay=decay)
+
+    def rate(self, step: int, progress: float) -> float:
+        return super().rate(step, progress) if self.config.recipe == "fast" else 1
+
+    def recognise(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Poses and presences."""
+        return self.capsules.recognise(images - self.mean)
+
+    def draw(self, poses: Tensor, presence: Tensor) -> Tensor:
+        total = self.capsules.generate(poses, presence).float()
+        return total.sigmoid() if self.config.output == "sigmoid" else total
+
+    def redraw(self, images: Tensor, transformations: Tensor) -> Tensor:
+        poses, presence = self.recognise(images)
+        return self.draw(moved_poses(self.family, poses, transformations), presence)
+
+    def infer(self, inputs: Tensor) -> Inference:
+        poses, presence = self.recognise(inputs)
+        embedding = torch.cat([presence, (poses * presence[..., None]).flatten(1)], 1)
+        return Inference(presence[:, :0], embedding)
+
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        inputs, targets, transformations = draw_pairs(self.family, batch)
+        poses, presence = self.recognise(inputs)
+        moved = moved_poses(self.family, poses, transformations)
+        total = self.capsules.generate(moved, presence).float()
+        if self.config.output == "sigmoid":
+            error = F.binary_cross_entropy_with_logits(total, targets.clamp(0, 1), reduction="sum")
+        else:
+            error = F.mse_loss(total, targets, reduction="sum")
+        if not self.config.pose_weight:
+            return {"loss": error / len(inputs)}
+        seen, still_present = self.recognise(targets)
+        drift = ((presence * still_present).detach() * (seen - moved).square().sum(2)).sum(1).mean()
+        return {"loss": error / len(inputs) + self.config.pose_weight * drift, "pose": drift}
+
+    def observe(self, source: Source, *, beyond: bool = False) -> tuple[Metrics, list[Tensor]]:
+        """The error ratios, and the arguments of `pose_measures`."""
+        errors, observed = torch.zeros(3, dtype=torch.float64), []
+        for batch in source.batches():
+            inputs, targets, transformations = draw_pairs(self.family, batch, beyond=beyond)
+            (before, present), (after, still_present) = map(self.recognise, (inputs, targets))
+            due = moved_poses(self.family, before, transformations)
+            shuffled = moved_poses(self.family, before, transformations.roll(1, 0))
+            guesses = inputs, self.draw(due, present), self.draw(shuffled, present)
+            errors += torch.stack([(guess - targets).square().sum() for guess in guesses]).cpu()
+            observed.append([before, after, due, present, still_present])
+        ours, mismatched = (errors[1:] / errors[0].clamp_min(1e-12)).tolist()
+        columns = [torch.cat(column).cpu() for column in zip(*observed, strict=True)]
+        return {"error_ratio": ours, "shuffled_error_ratio": mismatched}, columns
+
+    def validate(self, source: Source) -> Metrics:
+        ratios, observed = self.observe(source.sample(1000))
+        return {
+            "error_ratio": ratios["error_ratio"],
+            "pose_r2": pose_measures(*observed)["pose_r2"],
+        }
+
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+        ratios, observed = self.observe(source)
+        beyond = self.observe(source, beyond=True)[0]["error_ratio"]
+        return ratios | {"beyond_error_ratio": beyond} | pose_measures(*observed)
+
+    def redraw_as(self, inputs: Tensor, matrix: Any, amounts: Mapping[str, Any]) -> Tensor:
+        side = self.family.sample(1, torch.Generator()).shape[-1]
+        if matrix is None:
+            takes = inspect.signature(self.family.make).parameters
+            if "amounts" not in takes and (odd := amounts.keys() - takes.keys()):
+                raise unknown(f"amount of a {self.config.transform} transform", min(odd), takes)
+        elif amounts:
+            raise SettingError(f"Give a matrix or {' and '.join(amounts)}, not both.")
+        try:
+            given = self.family.make(**amounts) if matrix is None else torch.as_tensor(matrix)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise SettingError(
+                f"Cannot make a transformation: {error}\nAmounts are numbers, and shift is (x, y)."
+            ) from error
+        if given.shape != (side, side) or not given.isfinite().all():
+            raise SettingError(f"A transformation is a finite {side} x {side} matrix here.")
+        return self.redraw(inputs, given.to(inputs).expand(len(inputs), -1, -1)).clamp(0, 1)
+
+    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+        batch = next(source.sample(14).batches())
+        yield pictures.predictions(draw_pairs(self.family, batch), self.redraw)
+        observed = self.observe(source.sample(500))[1]
+        yield pictures.pose_changes(*observed, in_pixels=isinstance(self.family, Shift))
+        yield pictures.generative_fields(self.capsules, observed[3].mean(0))

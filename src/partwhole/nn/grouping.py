@@ -1,0 +1,113 @@
+"""Local features of point clouds, as in Point2SpatialCapsule (Wen, Han, Liu and Liu, 2020)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from partwhole.ops import Backend, nearest_neighbors, neighbor_max
+from partwhole.ops.points import take
+
+Points = Float[Tensor, "batch points 3"]
+Centres = Float[Tensor, "batch centres 3"]
+
+
+class Pointwise(nn.Sequential):
+    """Layers on the last axis. Batch norm within it spans all the other axes."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        flat: Tensor = super().forward(rows.flatten(0, -2))
+        return flat.unflatten(0, rows.shape[:-1])
+
+
+def pointwise(*widths: int, bias: bool = False) -> Pointwise:
+    """A linear layer, batch norm and ReLU for each width after the first."""
+    layers = Pointwise()
+    for inputs, outputs in pairwise(widths):
+        layers.extend([nn.Linear(inputs, outputs, bias), nn.BatchNorm1d(outputs), nn.ReLU(True)])
+    return layers
+
+
+def shuffle_scales(scales: Sequence[Float[Tensor, "*batch width"]]) -> Float[Tensor, "*batch all"]:
+    """Interleave: channel c of scale t goes to place c len(scales) + t. Nothing is random."""
+    return torch.stack(list(scales), -1).flatten(-2)
+
+
+class MultiScaleGrouping(nn.Module):
+    """Describe each centre by its k nearest points, for several k, with an MLP for each.
+
+        scale[t] = after_t(centre, max over the k_t nearest j of MLP_t(features_j, point_j - centre))
+
+    The first layer is linear, so it is applied to each point before the neighbours are gathered.
+    If it is the only one, batch norm and ReLU follow the maximum, and nothing is gathered at all.
+    `after` gives the widths of an optional MLP on each scale's result and the centre's position.
+    """
+
+    def __init__(
+        self,
+        features: int,
+        neighbours: Sequence[int],
+        widths: Sequence[int],
+        after: Sequence[int] = (),
+        *,
+        bias: bool = False,
+        backend: Backend = "auto",
+    ) -> None:
+        super().__init__()
+        self.neighbours, self.backend = tuple(neighbours), backend
+        self.width = (after or widths)[-1]
+        self.first = nn.ModuleList(nn.Linear(features + 3, widths[0], bias) for _ in neighbours)
+        self.rest = nn.ModuleList(
+            Pointwise(nn.BatchNorm1d(widths[0]), nn.ReLU(True), *pointwise(*widths, bias=bias))
+            for _ in neighbours
+        )
+        self.after = nn.ModuleList(pointwise(widths[-1] + 3, *after) for _ in neighbours if after)
+        self.is_shallow = len(widths) == 1
+
+    def forward(
+        self,
+        points: Points,
+        centres: Centres,
+        features: Float[Tensor, "batch points dim"] | None = None,
+    ) -> list[Float[Tensor, "batch centres width"]]:
+        nearest = nearest_neighbors(points, centres, max(self.neighbours), self.backend)
+        described = points if features is None else torch.cat([features, points], 2)
+        scales = []
+        for k, first, rest in zip(self.neighbours, self.first, self.rest, strict=True):
+            # In half precision, the difference of two nearby points would lose all its digits.
+            with torch.autocast(points.device.type, enabled=False):
+                mapped, origin = first(described), centres @ first.get_parameter("weight")[:, -3:].T
+            if self.is_shallow:
+                scales.append(rest(neighbor_max(mapped, nearest[..., :k], self.backend) - origin))
+            else:
+                scales.append(
+                    rest(take(mapped, nearest[..., :k]) - origin[:, :, None]).max(2).values
+                )
+        for at, after in enumerate(self.after):
+            scales[at] = after(torch.cat([scales[at], centres], 2))
+        return scales
+
+
+def interpolate(
+    features: Float[Tensor, "batch centres dim"],
+    centres: Centres,
+    points: Points,
+    backend: Backend = "auto",
+) -> Float[Tensor, "batch points dim"]:
+    """Each point mixes its three nearest centres, with weights 1 / (d² + 1e-8) that sum to 1."""
+    nearest = nearest_neighbors(centres, points, min(3, centres.shape[1]), backend)
+    weights = ((take(centres, nearest) - points[:, :, None]).square().sum(3) + 1e-8).reciprocal()
+    weights = (weights / weights.sum(2, keepdim=True)).to(features.dtype)
+    rows = (
+        nearest
+        + centres.shape[1] * torch.arange(len(nearest), device=nearest.device)[:, None, None]
+    )
+    mixed = nn.functional.embedding_bag(
+        rows.flatten(0, 1),
+        features.flatten(0, 1),
+        mode="sum",
+        per_sample_weights=weights.flatten(0, 1),
+    )
+    return mixed.unflatten(0, points.shape[:2])

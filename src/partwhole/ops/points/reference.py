@@ -1,0 +1,52 @@
+"""Searches among points in plain PyTorch: the definitions."""
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+
+def take(
+    rows: Float[Tensor, "batch points dim"], indices: Int[Tensor, "batch *places"]
+) -> Float[Tensor, "batch *places dim"]:
+    """The rows of each cloud at its own indices."""
+    flat = indices.flatten(1)[..., None].expand(-1, -1, rows.shape[2])
+    return rows.gather(1, flat).unflatten(1, indices.shape[1:])
+
+
+def squared_distances(
+    queries: Float[Tensor, "batch queries dim"], points: Float[Tensor, "batch points dim"]
+) -> Float[Tensor, "batch queries points"]:
+    """Summed one axis after another, which fixes the rounding."""
+    pairs = zip(
+        queries.mT[..., None].unbind(1), points.mT.contiguous()[:, :, None].unbind(1), strict=True
+    )
+    total, *others = ((query - point).square() for query, point in pairs)
+    for other in others:
+        total += other
+    return total
+
+
+def farthest_points(points: Tensor, start: Tensor, count: int) -> Tensor:
+    chosen, gaps = [start[:, None]], torch.full_like(points[..., 0], torch.inf)
+    for _ in range(count - 1):
+        gaps = torch.minimum(gaps, squared_distances(take(points, chosen[-1]), points)[:, 0])
+        gaps = gaps.scatter(1, chosen[-1], -1)
+        chosen.append(gaps.argmax(1, keepdim=True))
+    return torch.cat(chosen, 1)
+
+
+def nearest_neighbors(points: Tensor, queries: Tensor, k: int) -> Tensor:
+    distances = squared_distances(queries, points)
+    if distances.dtype != torch.float32 or torch.compiler.is_exporting():
+        return distances.argsort(stable=True)[..., :k]
+    # top-k is much faster than a sort, but breaks ties at random. A distance's bits order as it
+    # does, and with the index behind them there are no ties.
+    keys = distances.view(torch.int32).long() << 32 | torch.arange(
+        points.shape[1], device=points.device
+    )
+    return keys.topk(k, largest=False).indices
+
+
+def mutual_nearest(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    distances = squared_distances(a, b)
+    return distances.argmin(2), distances.argmin(1)
