@@ -81,8 +81,8 @@ def everything(data):
     """All the images as one source, and the indices of the training and the test part."""
     collection = open_data(data, ImageFormat)
     train, test = collection.indices("train"), collection.indices("test")
-    form = ImageFormat.survey(collection).preprocessing(
-        train, find_system("cnn").preset("default").data
+    form = ImageFormat.survey(collection, find_system("cnn").preset("default").data).preprocessing(
+        train
     )
     return Source.load(collection, form, collection.classes, torch.device("cpu")), train, test
 

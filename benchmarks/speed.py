@@ -18,8 +18,10 @@ from pathlib import Path
 import torch
 
 import partwhole as pw
+from partwhole.models.team import Team
 from partwhole.training.folder import RunFolder
 from partwhole.training.loop import Trainer
+from partwhole.training.processes import lone_fabric
 
 ROUNDS = 9
 
@@ -68,7 +70,13 @@ def official_scae_step():
         )
         source = run.read("mnist-mini")
         trainer = Trainer(
-            RunFolder(Path(out)), run.record.settings, run.model.train(), source, source
+            RunFolder(Path(out)),
+            run.record.settings,
+            run.model.train(),
+            source,
+            source,
+            lone_fabric(source.device, "32-true"),
+            Team(),
         )
     return lambda: trainer.step(progress=0)
 

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+import partwhole as pw
 from partwhole.data import ImageFormat
 from partwhole.models import find_system
 from partwhole.models.base import Task
@@ -61,3 +62,45 @@ def build(name, shape=(1, 28, 28), classes=10, preset="default", **settings):
     task = Task(ImageFormat(*shape), [str(index) for index in range(classes)])
     config = replace(system.preset(preset).model, **settings)
     return model_class(model_class.adapt(config, task), task)
+
+
+def clouds(count, points=64, seed=0):
+    """Noisy balls, plates and rods, and their names."""
+    random = np.random.default_rng(seed)
+    halves = np.array([[1, 1, 1], [1, 1, 0.1], [0.1, 0.1, 1]])[np.arange(count) % 3, None]
+    names = np.array(["ball", "plate", "rod"])[np.arange(count) % 3]
+    return random.normal(size=(count, points, 3)) * halves, names
+
+
+SMALL_STEM = {"stem": "3/2x8,3x8"}
+SMALL_POINTS = {
+    "centres": [16, 8], "neighbours": [4, 8], "first": [8], "first_after": [8], "second": [8],
+    "second_after": [16], "clusters": 4, "embedding": 16, "part_dim": 4, "class_dim": 4,
+    "decoder": [8], "decoded_points": 16,
+}  # fmt: skip
+TINY = {
+    "capsnet": SMALL_STEM | {"primary_types": 2, "primary_dim": 4, "class_dim": 4, "decoder": [8]},
+    "cnn": SMALL_STEM | {"hidden": 8},
+    "scae": SMALL_STEM | {"clusters": 3, "parts": 3, "objects": 3},
+    "pcae": SMALL_STEM | {"clusters": 3, "parts": 3},
+    "ccae": {"width": 8, "layers": 1, "attempts": 2},
+    "tae": {"capsules": 3, "recognition": [6], "generation": [6]},
+    "aet": SMALL_STEM | {"top": "3/2x8"},
+    "rotnet": SMALL_STEM | {"top": "3/2x8"},
+    "point2spatialcapsule": SMALL_POINTS,
+    "pointnet": {"widths": [8, 16], "hidden": [16], "sampled": 32},
+}
+
+
+def tiny_data(name):
+    if name == "ccae":
+        return clouds(30, 7)[0][..., :2]
+    return clouds(30) if "point" in name else shapes(30, (12, 12))
+
+
+def train_tiny(name, data=None, model=(), reading=(), **options):
+    """A few steps of a very small network of each kind."""
+    points = {"points": 64} if "point" in name else {}
+    config = {"model": TINY[name] | dict(model), "data": points | dict(reading)}
+    options = {"steps": 3, "batch_size": 8, "report": False, "quiet": True} | options
+    return pw.train(name, tiny_data(name) if data is None else data, config=config, **options)

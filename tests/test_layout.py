@@ -9,9 +9,9 @@ import partwhole
 
 PACKAGE = Path(partwhole.__file__).parent
 LAYERS = [
-    "__main__", "cli", "__init__", "api", "run", "scoring", "probing", "report", "training",
-    "models", "evaluation", "data", "nn", "geometry", "ops", "settings", "wording", "files",
-    "errors",
+    "__main__", "cli", "__init__", "api", "run", "inspection", "scoring", "probing", "report",
+    "training", "models", "evaluation", "data", "nn", "geometry", "ops", "settings", "wording",
+    "files", "extras", "machine", "errors",
 ]  # fmt: skip
 
 

@@ -6,23 +6,33 @@ Names load on first use, so importing this package does not import torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from partwhole.errors import DataError, Diverged, Interrupted, RunError, SettingError, UserError
+from partwhole.errors import (
+    DataError,
+    Diverged,
+    Interrupted,
+    ProcessLost,
+    RunError,
+    SettingError,
+    UserError,
+)
 
 if TYPE_CHECKING:
     from partwhole import geometry, nn, ops
-    from partwhole.api import Run, info, load, resume, train
+    from partwhole.api import Run, info, inspect, load, resume, train
 
 __version__ = "0.1.0"
 __all__ = [
     "DataError",
     "Diverged",
     "Interrupted",
+    "ProcessLost",
     "Run",
     "RunError",
     "SettingError",
     "UserError",
     "geometry",
     "info",
+    "inspect",
     "load",
     "nn",
     "ops",

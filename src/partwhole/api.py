@@ -9,25 +9,26 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection, Data, Preprocessing, Source, open_data, split_data
+from partwhole.data import Collection, Data
 from partwhole.data.cache import data_home
-from partwhole.data.splits import in_content_order
-from partwhole.errors import DataError, RunError, SettingError
-from partwhole.evaluation.classification import beats_guessing
+from partwhole.errors import DataError, RunError
+from partwhole.files import require_new
+from partwhole.inspection import inspect_data
 from partwhole.models import find_system, model_names
-from partwhole.models.base import Model
 from partwhole.ops import kernel_level
 from partwhole.ops.backends import use_kernel
 from partwhole.run import Run
 from partwhole.settings import DataSettings, Settings, read_config, updated
 from partwhole.training.devices import available_devices, find_device
-from partwhole.training.donors import Donor, find_donor
+from partwhole.training.donors import find_donor
 from partwhole.training.folder import RunFolder
 from partwhole.training.loop import Trainer
+from partwhole.training.manifest import changes, write_manifest
+from partwhole.training.planning import Job, plan
+from partwhole.training.processes import is_follower, require_devices, together
 from partwhole.training.record import Record, package_versions
-from partwhole.training.seeding import steps_per_epoch
 
-__all__ = ["Run", "info", "load", "resume", "train"]
+__all__ = ["Run", "info", "inspect", "load", "resume", "train"]
 
 log = logging.getLogger("partwhole")
 
@@ -49,7 +50,7 @@ def train(
 
     Args:
         model: A model's name, such as "capsnet".
-        data: A folder, an .npz file, a data set's name, arrays `(x, y)` or a torch Dataset.
+        data: A folder, a table, an .npz file, a data set's name, arrays `(x, y)` or a Dataset.
         out: The run's folder, which must be new or empty. By default, a new one in `runs/`.
         preset: "default", or a published recipe such as "paper".
         config: Settings to lay over the preset: a TOML file, or a dict such as
@@ -57,25 +58,28 @@ def train(
         report: Whether to write report.html.
         quiet: Show no progress.
         **settings: Laid over the config: `epochs`, `steps` or `minutes`, `batch_size`, `lr`,
-            `seed`, `device`, `precision`, `backend` and `log_every`.
+            `seed`, `device`, `devices`, `accumulate`, `precision`, `backend`, `log_every` and
+            `tensorboard`.
     """
     if config is not None and not isinstance(config, Mapping):
         config = read_config(Path(config))
     system = find_system(model)
     chosen = updated(updated(system.preset(preset), config or {}), settings)
     device = _usable_device(chosen)
+    if is_follower():
+        return _follow(chosen, data, device)
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if folder:
         folder.require_free()
-    donor = find_donor(chosen)
-    collection = open_data(data, system.model_class().reads, chosen.data.class_depth)
-    record, network = _plan(model.lower(), preset.lower(), chosen, collection, donor)
-    sources = _training_sources(record, collection, device)
-    network.check_items(sources[0])
-    folder = folder or RunFolder.unused(f"{record.model}-{Path(record.location or 'data').stem}")
-    folder.create(record)
-    _fit(folder, record, network, *sources, quiet=quiet)
-    return _finished(folder, collection, device, report=report)
+    job = plan(model.lower(), preset.lower(), chosen, data, device)
+    summary = job.checked()
+    folder = folder or RunFolder.unused(
+        f"{model.lower()}-{Path(job.record.location or 'data').stem}"
+    )
+    with folder.claimed():
+        write_manifest(folder.manifest, job.collection)
+        _lead(folder, job, summary, quiet)
+    return _finished(folder, job.collection, device, report=report)
 
 
 def resume(
@@ -85,6 +89,7 @@ def resume(
     steps: int | None = None,
     minutes: float | None = None,
     data: Data = None,
+    devices: int | None = None,
     report: bool = True,
     quiet: bool = False,
 ) -> Run:
@@ -94,25 +99,35 @@ def resume(
     """
     folder = RunFolder(Path(run).expanduser())
     record = folder.read_record()
-    budget = {"epochs": epochs, "steps": steps, "minutes": minutes}
-    given = {name: amount for name, amount in budget.items() if amount is not None}
+    changed = {"epochs": epochs, "steps": steps, "minutes": minutes, "devices": devices}
+    given = {name: amount for name, amount in changed.items() if amount is not None}
     record = replace(record, settings=updated(record.settings, given))
     device = _usable_device(record.settings)
-    if data is None and record.location is None:
-        raise RunError(f"{run} was trained on data in memory. Pass it again, as `data`.")
-    collection = record.open(data)
-    if collection.fingerprint != record.fingerprint:
-        raise DataError(
-            f"{collection.name} is not the data that {run} began with: it had "
-            f"{record.split.count:,} items and has {len(collection):,}, and files or labels differ."
-            "\nRestore the data, or start a new run."
-        )
-    record = replace(record, location=collection.location or record.location)
-    network = record.build_model(record.settings.backend)
-    if not folder.checkpoint.exists() and (donor := find_donor(record.settings)):
-        network.start_from(donor.encoder)
-    _fit(folder, record, network, *_training_sources(record, collection, device), quiet=quiet)
-    return _finished(folder, collection, device, report=report)
+    if is_follower():
+        return _follow(record.settings, data, device)
+    with folder.locked():
+        job = _reopened(folder, record, data, device)
+        if not folder.checkpoint.exists() and (donor := find_donor(record.settings)):
+            job.model.start_from(donor.encoder())
+        _lead(folder, job, job.checked(), quiet)
+    return _finished(folder, job.collection, device, report=report)
+
+
+def inspect(
+    data: Data, *, out: PathLike | None = None, seed: int = 0, **settings: Any
+) -> dict[str, Any]:
+    """What would be read, how it would be split, and the `problems` that it has.
+
+    Args:
+        data: As for `train`.
+        out: Where to write a contact sheet, as a new HTML file.
+        seed: Decides the split.
+        **settings: Those of the data, such as `class_depth`.
+    """
+    page = None if out is None else Path(out).expanduser()
+    if page:
+        require_new(page, ".html")
+    return inspect_data(data, updated(DataSettings(), settings), seed, page)
 
 
 def load(run: PathLike, *, device: str = "cpu") -> Run:
@@ -134,6 +149,7 @@ def info() -> dict[str, Any]:
 
 def _usable_device(settings: Settings[Any]) -> torch.device:
     device = find_device(settings.device)
+    require_devices(device, settings.devices)
     use_kernel(settings.backend, torch.empty(0, device=device))
     if kernel_level() is None and settings.backend == "auto":
         log.warning(
@@ -143,88 +159,54 @@ def _usable_device(settings: Settings[Any]) -> torch.device:
     return device
 
 
-def _plan(
-    name: str, preset: str, settings: Settings[Any], collection: Collection, donor: Donor | None
-) -> tuple[Record, Model]:
-    """Settle all that follows the data, and refuse what cannot work before anything is written."""
-    model_class = find_system(name).model_class()
-    _require_suitable(settings.data, model_class.reads)
-    survey = model_class.reads.survey(collection, settings.data)
-    split = split_data(collection, survey.copies(), settings.seed, stratify=model_class.supervised)
-    preprocessing = survey.preprocessing(split.train)
-    if donor:
-        settings, preprocessing = donor.suit(settings, preprocessing)
-    config, task = model_class.plan_task(settings.model, preprocessing, collection)
-    record = Record(
-        name,
-        preset,
-        replace(settings, model=config),
-        list(task.classes),
-        task.preprocessing,
-        collection.location,
-        collection.fingerprint,
-        split,
-        package_versions(),
-    )
-    model = record.build_model(settings.backend)
-    if donor:
-        model.start_from(donor.encoder)
-    model.check(len(split.train), settings.batch_size)
-    if not settings.budget:
-        steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
-        record = replace(record, settings=replace(record.settings, steps=steps))
-    return record, model
+def _reopened(folder: RunFolder, record: Record, data: Data, device: torch.device) -> Job:
+    if data is None and record.location is None:
+        raise RunError(f"{folder.path} was trained on data in memory. Pass it again, as `data`.")
+    collection = record.open(data)
+    is_same = collection.fingerprint == record.fingerprint
+    if differences := changes(folder.manifest, collection, is_same=is_same):
+        raise DataError(
+            f"{collection.name} is not the data that {folder.path} began with: it had "
+            f"{record.split.count:,} items and has {len(collection):,}.\n{differences}\n"
+            "Restore the data, or start a new run."
+        )
+    record = replace(record, location=collection.location or record.location)
+    return Job.load(record, record.build_model(record.settings.backend), collection, device)
 
 
-def _require_suitable(settings: DataSettings, kind: type[Preprocessing]) -> None:
-    for name in "size", "augment", "points", "up", "normals":
-        if getattr(settings, name) and name not in kind.options:
-            raise SettingError(f"--data.{name} is not for {kind.noun}. Leave it out.")
-
-
-def _training_sources(
-    record: Record, collection: Collection, device: torch.device
-) -> tuple[Source, Source]:
-    train, validation = (
-        collection.subset(in_content_order(collection, part))
-        for part in (record.split.train, record.split.validation)
-    )
-    learned = watched = record.classes or None
-    if find_system(record.model).model_class().probed and validation.is_labelled:
-        watched = validation.classes
-    return (
-        Source.load(train, record.preprocessing, learned, device),
-        Source.load(validation, record.preprocessing, watched, device),
-    )
-
-
-def _fit(
-    folder: RunFolder, record: Record, model: Model, train: Source, validation: Source, quiet: bool
-) -> None:
-    with folder.locked():
-        trainer = Trainer(folder, record.settings, model, train, validation)
+def _lead(folder: RunFolder, job: Job, summary: str, quiet: bool) -> None:
+    settings = job.record.settings
+    if not folder.record.exists():
+        folder.write_record(job.record)
+    with together(job.train.device, settings.devices, settings.precision) as (fabric, team):
+        team.text(str(folder.path.resolve()))
+        trainer = Trainer(folder, settings, job.model, job.train, job.validation, fabric, team)
         if trainer.state.finished:
             log.warning("%s is complete. To train it further, give a larger budget.", folder.path)
             return
-        folder.write_record(record)
+        folder.write_record(job.record)
+        size = f"{job.model.size:,}"
         log.info(
-            "Training %s (%s parameters) in %s\n%s: %s to train, %s to validate, %s to test",
-            *(record.model, f"{model.size:,}", folder.path, record.preprocessing),
-            *(f"{len(part):,}" for part in (train, validation, record.split.test)),
+            "Training %s (%s parameters) in %s\n%s", job.record.model, size, folder.path, summary
         )
         trainer.fit(quiet=quiet)
-    best = trainer.state.best
-    if (
-        best is not None
-        and validation.labels is not None
-        and validation.labels.ndim == 1
-        and not beats_guessing(best, validation.labels)
-    ):
-        log.warning(
-            "Validation accuracy (%s of %d) is not clearly above chance. "
-            "Check the labels, add data, or train for longer.",
-            *(f"{best:.1%}", len(validation)),
+        trainer.warn_of_chance()
+
+
+def _follow(settings: Settings[Any], data: Data, device: torch.device) -> Run:
+    """Train beside the leading process, which plans the run and alone writes to its folder."""
+    with together(device, settings.devices, settings.precision) as (fabric, team):
+        folder = RunFolder(Path(team.text("")))
+        record = folder.read_record()
+        budget = settings.budget or record.settings.budget
+        record = replace(record, settings=updated(record.settings, budget))
+        job = _reopened(folder, record, data, team.device)
+        trainer = Trainer(
+            folder, record.settings, job.model, job.train, job.validation, fabric, team
         )
+        if not trainer.state.finished:
+            trainer.fit(quiet=True)
+    return Run(folder, team.device, job.collection)
 
 
 def _finished(

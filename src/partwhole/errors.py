@@ -16,12 +16,18 @@ class DataError(UserError):
     """Data that cannot be read, or that does not suit the job."""
 
 
+class MissingExtra(UserError):
+    """An optional dependency that is not installed."""
+
+
 class Unreadable(DataError):
     """Items that cannot be read. `problems` has the reason for each, by its name."""
 
-    def __init__(self, data: str, problems: Mapping[str, str]) -> None:
+    def __init__(
+        self, data: str, problems: Mapping[str, str], advice: str = "Repair or remove them."
+    ) -> None:
         lines = listed([f"{name}: {reason}" for name, reason in problems.items()])
-        super().__init__(f"{data} has items that cannot be read:\n{lines}\nRepair or remove them.")
+        super().__init__(f"{data} has items that cannot be read:\n{lines}\n{advice}")
         self.problems = problems
 
 
@@ -31,6 +37,10 @@ class RunError(UserError):
 
 class Diverged(ArithmeticError):
     """The loss stopped being finite. The run keeps its last good weights."""
+
+
+class ProcessLost(OSError):
+    """One of several processes stopped. The run keeps its last checkpoint."""
 
 
 class Interrupted(KeyboardInterrupt):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from partwhole.errors import RunError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -15,6 +17,8 @@ def replacing(path: Path) -> Iterator[Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -23,3 +27,14 @@ def write_file(path: Path, content: str | bytes) -> None:
     with replacing(path) as draft:
         # File names that are not valid text reach here as surrogates.
         draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def require_new(path: Path, suffix: str) -> None:
+    if path.suffix.lower() != suffix:
+        raise RunError(f"--out must be a {suffix} file, but is {path}.")
+    if path.exists():
+        raise RunError(f"{path} already exists. Choose another --out, or remove it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot make {path.parent}: {error.strerror}.") from error

@@ -1,6 +1,7 @@
 """A trained model, and what can be done with it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
@@ -10,21 +11,28 @@ from torch import Tensor
 
 from partwhole.data import Collection, Data, Source, open_inputs
 from partwhole.data.collection import Array
-from partwhole.errors import DataError, RunError, SettingError
+from partwhole.errors import DataError, RunError, SettingError, unknown
 from partwhole.evaluation.protocols import blocks
 from partwhole.evaluation.retrieval import nearest
 from partwhole.files import write_file
 from partwhole.models.parses import Parse
+from partwhole.models.team import Team
+from partwhole.models.verdicts import PRESENT
 from partwhole.probing import Probing
 from partwhole.scoring import Scoring
 from partwhole.training.folder import RunFolder
+from partwhole.training.processes import require_devices, together
 from partwhole.training.seeding import seeded
+
+READING = ("class_depth", "path_column", "label_column", "group_column", "encoding")
 
 
 class Prediction(TypedDict):
     id: str | int
     """The path as given, or the row number."""
-    label: str
+    label: NotRequired[str]
+    labels: NotRequired[list[str]]
+    """In place of `label`, from a model whose items may have several."""
     scores: dict[str, float]
     points: NotRequired[dict[int, str]]
     """From a model that labels points: the label of each present point, by its row."""
@@ -75,7 +83,12 @@ class Run:
         if isinstance(inputs, Source):
             return inputs
         preprocessing = self.record.preprocessing
-        return Source.load(open_inputs(inputs, preprocessing), preprocessing, None, self._device)
+        return Source.load(
+            open_inputs(inputs, preprocessing, self.record.settings.data),
+            preprocessing,
+            None,
+            self._device,
+        )
 
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""
@@ -92,6 +105,10 @@ class Run:
             Prediction(id=given, label=names[best], scores=dict(zip(names, row, strict=True)))
             for given, best, row in rows
         ]
+        if self.record.preprocessing.multi_label:
+            for prediction in predictions:
+                del prediction["label"]
+                prediction["labels"] = [n for n, s in prediction["scores"].items() if s >= PRESENT]
         if inferred.owners is not None:
             for prediction, (_, owners) in zip(
                 predictions, _spread(source, inferred.owners), strict=True
@@ -101,7 +118,7 @@ class Run:
         return predictions
 
     def segment(self, inputs: Data) -> Iterator[Segmentation]:
-        """The points of each 3-D shape in its own coordinates, and each one's index in `classes`."""
+        """Each 3-D shape's points in its own coordinates, and their indices in `classes`."""
         if not getattr(self.record.preprocessing, "per_point", False):
             raise RunError(f"{self.path} does not segment shapes. Train with --model.task segment.")
         source = self.read(inputs)
@@ -163,7 +180,8 @@ class Run:
         probe: str | None = None,
         layer: str | None = None,
         epochs: float | None = None,
-        class_depth: int | None = None,
+        devices: int = 1,
+        **reading: Any,
     ) -> dict[str, Any]:
         """The `split`, its `count` and the model's metrics.
 
@@ -171,17 +189,31 @@ class Run:
         run's own is used whole, as the split "all", if it has neither.
 
         With `probe` or `layer`, the metrics are a probe's on the frozen features, and the data may
-        have any classes. `epochs` is the budget of a probe that trains a head.
+        have any classes. `epochs` is the budget of a probe that trains a head. `devices`
+        processes share the items. Other keywords are data settings, such as `class_depth`.
         """
         probing = None
         if (probe, layer, epochs) != (None, None, None):
             probing = Probing(probe and probe.lower(), layer and layer.lower(), epochs)
             probing.layer_of(self.model)
-        if data is None and class_depth is not None:
-            raise SettingError("class-depth describes other data than the run's own. Give DATA.")
-        if data is None and probing is None:
-            return dict(self._own_evaluation[0])
-        return self._scoring(data, class_depth).evaluate(probing)[0]
+        if odd := reading.keys() - READING:
+            raise unknown("setting of evaluate", min(odd), READING)
+        if data is None and reading:
+            raise SettingError(
+                f"{min(reading)} describes other data than the run's own. Give DATA."
+            )
+        if devices == 1:
+            if data is None and probing is None:
+                return dict(self._own_evaluation[0])
+            return self._scoring(data, reading).evaluate(probing)[0]
+        require_devices(self._device, devices)
+        scoring = self._scoring(data, reading)
+        with together(self._device, devices, "32-true") as (_, team):
+            self.model.to(team.device).process_team = team
+            try:
+                return replace(scoring, device=team.device).evaluate(probing)[0]
+            finally:
+                self.model.to(self._device).process_team = Team()
 
     def report(self, *, samples: bool = True) -> Path:
         """Write report.html, with no pictures of the data unless `samples`, and give its path."""
@@ -206,12 +238,12 @@ class Run:
     def _own_evaluation(self) -> tuple[dict[str, Any], Source]:
         return self._scoring(None).evaluate(None)
 
-    def _scoring(self, data: Data, class_depth: int | None = None) -> Scoring:
+    def _scoring(self, data: Data, reading: dict[str, Any] | None = None) -> Scoring:
         collection = self._collection if data is None else None
         if collection is None:
             if data is None and self.record.location is None:
                 raise DataError(
                     f"{self.path} was trained on data in memory. Give data to evaluate on."
                 )
-            collection = self.record.open(data, class_depth)
+            collection = self.record.open(data, reading)
         return Scoring(self.record, self.model, collection, self._device, is_own=data is None)

@@ -10,6 +10,7 @@ from partwhole.data.collection import Part
 from partwhole.data.splits import in_content_order
 from partwhole.errors import DataError
 from partwhole.models.base import Model
+from partwhole.models.verdicts import positive_class
 from partwhole.probing import Probing
 from partwhole.training.record import Record
 from partwhole.training.seeding import seeded
@@ -49,10 +50,18 @@ class Scoring:
                 results |= self.model.eval().evaluate(
                     source, lambda: self._labelled(known, classes) if known else None
                 )
+        if "sensitivity" in results or "specificity" in results:
+            results["positive"] = classes[positive_class(classes, self.model.task.positive)]
+        if self.record.skipped and self.collection.fingerprint == self.record.fingerprint:
+            results["skipped"] = len(self.record.skipped)
         return results | ({"note": obstacle} if obstacle else {}), source
 
     def _obstacle(self, known: list[int], held: list[int]) -> str | None:
         """Why no probe can run, if none can."""
+        if self.record.preprocessing.multi_label or getattr(
+            self.record.preprocessing, "per_point", False
+        ):
+            return "There is no probe, because this run takes more than one label for an item."
         if not self.collection.subset(known + held).is_labelled:
             return (
                 "There is no probe, because a probe needs a label for every item. "

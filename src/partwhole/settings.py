@@ -1,8 +1,11 @@
 """A run's settings, and laying the user's values over a preset."""
 
+import json
 import math
+import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, is_dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -12,6 +15,7 @@ from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, 
 from partwhole.errors import SettingError, unknown
 
 BUDGETS = ("epochs", "steps", "minutes")
+BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
 Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo"]
 Config = TypeVar("Config")
@@ -44,6 +48,22 @@ class DataSettings:
     """The axis that points up in the shape files. By default z."""
     normals: bool = False
     """Give the model each point's normal too."""
+    alpha: bool = False
+    """Keep the transparency of images, as a fourth channel."""
+    path_column: str | None = None
+    """The column of a table that holds the files, if its name is not a usual one."""
+    label_column: str | None = None
+    """The column that holds the labels."""
+    group_column: str | None = None
+    """The column, such as a patient's number, whose groups splits keep whole."""
+    encoding: str | None = None
+    """The encoding of a table, if it is not UTF-8: cp1252, say, or utf-16."""
+    positive: str | None = None
+    """Of two classes, the one that sensitivity is about. By default yes, 1 or the like."""
+    balance: Literal["none", "rare"] | None = None
+    """Whether training repeats the items of rare classes. The default preset does."""
+    skip_bad: bool = False
+    """Leave out the files that cannot be read, and count them, instead of stopping."""
 
     def __post_init__(self) -> None:
         require_positive(self, "size", "class_depth", "points")
@@ -89,16 +109,22 @@ class Training(Budget):
     """Decides the split, the initial weights and all other randomness."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. auto takes a CUDA GPU if there is one."""
+    devices: int = 1
+    """How many processes share each batch: one for each GPU, or several on a CPU."""
+    accumulate: int = 1
+    """Take each batch in this many pieces, one after another, to save memory."""
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
     """The floating-point type to train in."""
     backend: Literal["auto", "reference", "fused"] = "auto"
     """Compiled kernels (fused), plain PyTorch (reference), or the best available."""
     log_every: int = 50
     """Steps between the lines of metrics.jsonl."""
+    tensorboard: bool = False
+    """Also log to the run's folder tensorboard."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "batch_size", "lr", "log_every")
+        require_positive(self, "batch_size", "lr", "log_every", "devices", "accumulate")
         require_positive(self, "seed", or_zero=True)
 
 
@@ -158,7 +184,12 @@ def _converted(value: Any, kind: Any, name: str) -> Any:
         several = value if isinstance(value, list | tuple) else [value]
         return tuple(_converted(one, arguments[0], name) for one in several)
     if kind is str and isinstance(value, str | Path):
+        if re.search("[\b\t\n\f\r]", str(value)):
+            raise SettingError(f"{name} is {value!r}. {BACKSLASHES}")
         return str(value)
+    if isinstance(value, str) and kind in (bool, int, float):  # Quoted, as spreadsheets do.
+        with suppress(ValueError):
+            value = json.loads(value.lower())
     if kind is bool and isinstance(value, bool):
         return value
     is_number = isinstance(value, Real) and not isinstance(value, bool)
@@ -173,10 +204,14 @@ def _converted(value: Any, kind: Any, name: str) -> Any:
 def read_config(path: Path) -> dict[str, Any]:
     """The settings in a TOML file."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        # TOML has only lower-case booleans and straight quotes, which people and editors forget.
+        text = re.sub(r"(?im)(=\s*)(true|false)(?=\s*(#.*)?$)", lambda m: m[0].lower(), text)
+        return tomllib.loads(re.sub(r"(?m)(=\s*)[“”](.*)[“”]", r'\1"\2"', text))
     except OSError as error:
         raise SettingError(f"Cannot read the config {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise SettingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise SettingError(f"{path} is not valid TOML: {error}.") from error
+        hint = f"\n{BACKSLASHES}" if "\\" in text else ""
+        raise SettingError(f"{path} is not valid TOML: {error}.{hint}") from error

@@ -18,7 +18,7 @@ COLOUR = RANDOM.integers(0, 256, (10, 12, 3), dtype=np.uint8)
 def fitted(data, **settings):
     collection = open_data(data, ImageFormat)
     train = collection.indices("train")
-    return ImageFormat.survey(collection).preprocessing(train, DataSettings(**settings))
+    return ImageFormat.survey(collection, DataSettings(**settings)).preprocessing(train)
 
 
 def tensor(inputs, form):

@@ -6,12 +6,13 @@ from torch.utils.data import Subset, TensorDataset
 
 from partwhole import DataError
 from partwhole.data import ImageFormat, open_data
+from partwhole.settings import DataSettings
 
 IMAGES, LABELS = shapes(6)
 
 
 def labels(data, **options):
-    return [item.label for item in open_data(data, ImageFormat, **options).items]
+    return [item.label for item in open_data(data, ImageFormat, DataSettings(**options)).items]
 
 
 def test_parts_in_any_letter_case(tmp_path):
@@ -37,10 +38,14 @@ def test_clutter_is_ignored_and_other_files_are_reported(tmp_path, caplog):
 
 def test_deeper_folders_need_a_depth(tmp_path):
     root = write_folder(tmp_path / "d", IMAGES[:2], ["greek/alpha", "greek/beta"])
-    with pytest.raises(DataError, match=r"(?s)'greek', pass --data.class-depth 1.*'greek/alpha'"):
+    with pytest.raises(DataError, match=r"(?s)'greek' .*depth 1.*'greek/alpha' \(one of 2"):
         labels(root)
     assert labels(root, class_depth=2) == ["greek/alpha", "greek/beta"]
-    assert open_data(root, ImageFormat, 1).items[1][2:5] == ("greek", "train", "greek/beta")
+    assert open_data(root, ImageFormat, DataSettings(class_depth=1)).items[1][2:5] == (
+        "greek",
+        "train",
+        "beta",
+    )
 
 
 def test_a_folder_that_links_to_itself_is_refused(tmp_path):
@@ -72,7 +77,7 @@ def test_a_dataset_lends_its_class_names():
         ({"x": IMAGES, "x_train": IMAGES}, "Expected either"),
         ({"x": IMAGES, "y": [1, 2]}, "6 items in x, but 2 labels"),
         ({"x": IMAGES, "y": np.full(6, 0.5)}, "row 0 is 0.5"),
-        ({"x": IMAGES, "y": np.ones((6, 3))}, "one label for each item"),
+        ({"x": IMAGES, "y": np.full((6, 3), 2)}, "one label for each item"),
         ({"x": IMAGES, "y": 3}, "is one value"),
         ({"x": np.array([{}, {}])}, "rather than of objects"),
         ({"x": ["elsewhere.png"]}, "must hold numbers"),

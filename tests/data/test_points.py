@@ -10,7 +10,7 @@ from partwhole.settings import DataSettings
 
 def loaded(data):
     collection = open_data(data, PointSetFormat)
-    form = PointSetFormat.survey(collection).preprocessing(range(len(collection)), DataSettings())
+    form = PointSetFormat.survey(collection, DataSettings()).preprocessing(range(len(collection)))
     return form.load(collection).tolist(), form.load_labels(collection, [])
 
 

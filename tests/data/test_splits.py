@@ -7,11 +7,12 @@ from samples import shapes, write_folder
 
 from partwhole import DataError
 from partwhole.data import ImageFormat, open_data, split_data
+from partwhole.settings import DataSettings
 
 
 def split(data, seed=0, stratify=True, **options):
-    collection = open_data(data, ImageFormat, **options)
-    copies = ImageFormat.survey(collection).copies()
+    collection = open_data(data, ImageFormat, DataSettings(**options))
+    copies = ImageFormat.survey(collection, DataSettings(**options)).copies()
     return collection, split_data(collection, copies, seed, stratify=stratify)
 
 

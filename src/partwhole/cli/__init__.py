@@ -1,5 +1,6 @@
 """The `partwhole` command: words and flags in, one API call, text out."""
 
+import errno
 import logging
 import os
 import sys
@@ -15,6 +16,7 @@ COMMANDS = {
     "predict": "Label files with a run.",
     "embed": "Save a run's features for each item.",
     "search": "Find the items that are most like one.",
+    "inspect": "Show what would be read from some data, and what looks wrong.",
     "report": "Write a run's page again.",
     "info": "Show versions, devices and which kernels are active.",
 }
@@ -49,6 +51,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except (Diverged, OSError) as error:
         print(error, file=sys.stderr)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            print(
+                "What was saved before is whole. Make room, then resume or repeat.", file=sys.stderr
+            )
         return 1
     finally:
         log.removeHandler(handler)

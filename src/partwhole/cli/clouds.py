@@ -9,10 +9,9 @@ from pathlib import Path, PurePath
 import numpy as np
 import torch
 
-from partwhole.cli.output import require_new
 from partwhole.data import Source
 from partwhole.errors import RunError
-from partwhole.files import write_file
+from partwhole.files import require_new, write_file
 from partwhole.models.exhibits import palette
 from partwhole.run import Run, Segmentation
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, make_dataclass
+from itertools import count
 from pathlib import Path
 
 from tyro import MISSING
@@ -9,6 +10,7 @@ from tyro import MISSING
 import partwhole as pw
 from partwhole.cli import flags, output
 from partwhole.errors import SettingError
+from partwhole.files import require_new
 from partwhole.models import find_system, model_names
 from partwhole.settings import BUDGETS, read_config, updated
 
@@ -53,6 +55,7 @@ def resume(words: list[str]) -> None:
         steps=given.steps,
         minutes=given.minutes,
         data=given.data,
+        devices=given.devices,
         report=not given.no_report,
     )
     output.print_outcome(run, with_report=not given.no_report)
@@ -66,9 +69,11 @@ def evaluate(words: list[str]) -> None:
         probe=given.probe,
         layer=given.layer,
         epochs=given.epochs,
-        class_depth=given.class_depth,
+        devices=given.devices,
+        **{name: value for name in ("class_depth", "encoding") if (value := getattr(given, name))},
     )
-    print(json.dumps(evaluation) if given.json else output.describe(run, evaluation))
+    if output.leads():
+        print(json.dumps(evaluation) if given.json else output.describe(run, evaluation))
 
 
 def predict(words: list[str]) -> None:
@@ -83,7 +88,7 @@ def predict(words: list[str]) -> None:
         write_segmentations(given.out, run, run.read(list(given.inputs)))
         return print(json.dumps(run.predict(list(given.inputs)))) if given.json else None
     if given.out:
-        output.require_new(given.out, ".csv")
+        require_new(given.out, ".csv")
     predictions = run.predict(list(given.inputs))
     if given.out:
         output.write_csv(given.out, predictions)
@@ -95,7 +100,7 @@ def predict(words: list[str]) -> None:
 
 def embed(words: list[str]) -> None:
     given = flags.parse("embed", flags.Embed, words)
-    output.require_new(given.out, ".npz")
+    require_new(given.out, ".npz")
     run = pw.load(given.run, device=given.device)
     source = run.read(given.data)
     output.write_embeddings(given.out, source.ids, run.embed(source))
@@ -107,6 +112,20 @@ def search(words: list[str]) -> None:
     run = pw.load(given.run, device=given.device)
     matches = run.search(int(given.query) if is_row else given.query, given.within, given.count)
     print(json.dumps(matches) if given.json else output.describe_matches(matches))
+
+
+def inspect(words: list[str]) -> None:
+    given = flags.parse("inspect", flags.Inspect, words)
+    out = given.out
+    if out is None and not given.json:
+        names = (f"inspect-{Path(given.source).stem}{f'-{n}' * (n > 1)}.html" for n in count(1))
+        out = next(path for name in names if not (path := Path("runs", name)).exists())
+    facts = pw.inspect(given.source, out=out, seed=given.seed, **asdict(given.data))
+    print(
+        json.dumps(facts)
+        if given.json
+        else f"{output.describe_data(facts)}\n\nContact sheet: {out}"
+    )
 
 
 def report(words: list[str]) -> None:

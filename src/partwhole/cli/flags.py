@@ -1,7 +1,7 @@
 """Each command's arguments, and parsing them."""
 
 import argparse
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
@@ -10,7 +10,7 @@ from tyro.conf import FlagCreatePairsOff, Positional, arg
 
 from partwhole.cli import COMMANDS
 from partwhole.errors import SettingError, nearest
-from partwhole.settings import Budget, Training
+from partwhole.settings import Budget, DataSettings, Training
 
 Arguments = TypeVar("Arguments")
 
@@ -25,7 +25,7 @@ class Train(Training):
     name: Annotated[Positional[str], arg(metavar="MODEL")]
     """The model to train."""
     source: Annotated[Positional[str], arg(metavar="DATA")]
-    """A folder, an .npz file, or a name such as mnist-mini."""
+    """A folder, a table, an .npz file, or a name such as mnist-mini."""
     out: Path | None = None
     """The run's folder. By default, a new one in runs/."""
     preset: str = "default"
@@ -40,6 +40,8 @@ class Resume(Budget):
     run: RunPath
     data: str | None = None
     """Where the run's data is, if it has moved."""
+    devices: int | None = None
+    """How many processes go on. By default, as before."""
     no_report: NoReport = False
 
 
@@ -57,6 +59,10 @@ class Evaluate:
     """How long a probe trains its head. By default 10, and at least 200 steps."""
     class_depth: int | None = None
     """How many levels of folders name a class in DATA. By default, as in training."""
+    encoding: str | None = None
+    """The encoding of a table. By default, as in training."""
+    devices: int = 1
+    """How many processes share the items."""
     json: Json = False
     device: Device = "cpu"
 
@@ -94,6 +100,18 @@ class Search:
     """How many items to list."""
     json: Json = False
     device: Device = "cpu"
+
+
+@dataclass(frozen=True)
+class Inspect:
+    source: Annotated[Positional[str], arg(metavar="DATA")]
+    """A folder, a table, an .npz file or a name."""
+    data: DataSettings = field(default_factory=DataSettings)
+    seed: int = 0
+    """Decides the split, as for train."""
+    out: Path | None = None
+    """A new .html file for the contact sheet. By default one in runs/, or none with --json."""
+    json: Json = False
 
 
 @dataclass(frozen=True)
@@ -143,13 +161,17 @@ def _flags(kind: Any, prefix: str = "--") -> dict[str, Any]:
 def _checked(command: str, flags: dict[str, Any], words: list[str]) -> list[str]:
     """Refuse unknown flags by name, and let a model's switch take true or false after it."""
     switches = {f: f.replace(".", ".no-") for f in flags if flags[f] is bool and "." in f}
+    switches |= {f: f"--no-{f[2:]}" for f in flags if f == "--tensorboard"}
+    # Messages about data name its flags as train has them.
+    aliases = {f"--data.{f[2:]}": f for f in flags if f in ("--class-depth", "--encoding")}
     checked: list[str] = []
     for at, word in enumerate(words):
         if word == "--":
             return checked + words[at:]
         pieces = word.split("=", 1) if word.startswith("--") else [word]
         if word.startswith("--"):
-            pieces[0] = flag = pieces[0].replace("_", "-")
+            flag = pieces[0].replace("_", "-")
+            pieces[0] = flag = aliases.get(flag, flag)
             if flag not in (*flags, *switches.values(), "--help"):
                 guess = nearest(flag, flags, cutoff=0.5)
                 raise SettingError(

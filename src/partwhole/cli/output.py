@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from partwhole.errors import RunError
+from partwhole.errors import listed
 from partwhole.files import write_file
-from partwhole.wording import shown_metric
+from partwhole.wording import remarks, shown_metrics
 
 if TYPE_CHECKING:
     from partwhole.data.collection import Array
     from partwhole.run import Match, Prediction, Run
 
 log = logging.getLogger("partwhole")
+
+SPLIT = "{train:,} train, {validation:,} validation, {test:,} test; {crossing:,} cross it"
 
 
 def aligned(rows: Sequence[tuple[str, str]], indent: str = "") -> str:
@@ -24,16 +26,39 @@ def aligned(rows: Sequence[tuple[str, str]], indent: str = "") -> str:
 
 
 def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
-    words = "split", "count", "note"
-    rows = [shown_metric(*pair) for pair in evaluation.items() if pair[0] not in words]
-    note = f"\n{evaluation['note']}" if "note" in evaluation else ""
+    rows = [
+        (name, f"{value:7}  {ends}".rstrip()) for name, value, ends in shown_metrics(evaluation)
+    ]
     items = f"{evaluation['count']:,} {run.record.preprocessing.noun}"
     where = (
         f"all {items}"
         if evaluation["split"] == "all"
         else f"the {evaluation['split']} split, {items}"
     )
-    return f"On {where}:\n{aligned(rows, '  ')}{note}"
+    return "\n".join([f"On {where}:", aligned(rows, "  "), *remarks(evaluation)])
+
+
+def describe_data(facts: Mapping[str, Any]) -> str:
+    split = facts["split"]
+    rows = {
+        "items": f"{facts['count']:,}: {facts['distinct']:,} distinct, "
+        f"{facts['unique']:,} counting near copies once",
+        "groups": facts["groups"] and f"{facts['groups']:,}",
+        **{topic: facts.get(topic) for topic in ("sizes", "pixels")},
+        "read as": facts["read_as"],
+        "split": split and SPLIT.format(**split),
+    }
+    counts = [f"{name}: {count:,}" for name, count in facts["classes"].items()]
+    lines = [aligned([(topic, text) for topic, text in rows.items() if text])]
+    lines += [f"\n{len(counts):,} classes:", listed(counts, 40)] if counts else ["\nNo labels."]
+    for kind in dict.fromkeys(problem["kind"] for problem in facts["problems"]):
+        found = [problem for problem in facts["problems"] if problem["kind"] == kind]
+        told = [
+            " ".join([p["message"], *p["items"][:4], *["..."] * (len(p["items"]) > 4)])
+            for p in found
+        ]
+        lines += [f"\n{kind.capitalize()}: {len(found):,}", listed(told, 5)]
+    return "\n".join(lines if facts["problems"] else [*lines, "\nNo problems found."])
 
 
 def describe_matches(matches: Sequence["Match"]) -> str:
@@ -42,7 +67,16 @@ def describe_matches(matches: Sequence["Match"]) -> str:
     )
 
 
+def leads() -> bool:
+    """Of the processes that torchrun starts, one prints."""
+    from partwhole.training.processes import is_follower
+
+    return not is_follower()
+
+
 def print_outcome(run: "Run", *, with_report: bool) -> None:
+    if not leads():
+        return
     print(describe(run, run.evaluate()))
     print(f"Run:    {run.path}")
     if with_report:
@@ -52,7 +86,11 @@ def print_outcome(run: "Run", *, with_report: bool) -> None:
 def _outcome(prediction: "Prediction") -> str:
     if "points" in prediction:
         return " ".join(f"{row}:{label}" for row, label in prediction["points"].items())
-    return f"{prediction['label']}  {prediction['scores'][prediction['label']]:.3f}"
+    return "  ".join(f"{name}  {prediction['scores'][name]:.3f}" for name in _labels(prediction))
+
+
+def _labels(prediction: "Prediction") -> list[str]:
+    return prediction["labels"] if "labels" in prediction else [prediction["label"]]
 
 
 def _shares(prediction: "Prediction") -> str:
@@ -84,17 +122,6 @@ def describe_installation(facts: Mapping[str, Any]) -> str:
     )
 
 
-def require_new(path: Path, suffix: str) -> None:
-    if path.suffix.lower() != suffix:
-        raise RunError(f"--out must be a {suffix} file, but is {path}.")
-    if path.exists():
-        raise RunError(f"{path} already exists. Choose another --out, or remove it.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise RunError(f"Cannot make {path.parent}: {error.strerror}.") from error
-
-
 def _as_text(cell: str | int) -> str | int:
     """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
@@ -104,11 +131,23 @@ def _as_text(cell: str | int) -> str | int:
 def write_csv(path: Path, predictions: Sequence["Prediction"]) -> None:
     writer = csv.writer(text := io.StringIO())
     points = ["points"] * ("points" in predictions[0])
-    writer.writerow(["id", "label", *(f"score_{n}" for n in predictions[0]["scores"]), *points])
+    writer.writerow(
+        [
+            "id",
+            "labels" if "labels" in predictions[0] else "label",
+            *(f"score_{n}" for n in predictions[0]["scores"]),
+            *points,
+        ]
+    )
     for row in predictions:
         scores = (f"{score:.6g}" for score in row["scores"].values())
         writer.writerow(
-            [_as_text(row["id"]), _as_text(row["label"]), *scores, *(_outcome(row) for _ in points)]
+            [
+                _as_text(row["id"]),
+                _as_text("; ".join(_labels(row))),
+                *scores,
+                *(_outcome(row) for _ in points),
+            ]
         )
     write_file(path, text.getvalue())
     log.info("Wrote %s predictions to %s", f"{len(predictions):,}", path)

@@ -10,17 +10,18 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from partwhole.data.collection import PART_NAMES, Array, Item, Part
+from partwhole.data.collection import PART_NAMES, Array, Item, Part, label_fields
 from partwhole.data.decoding import pixels_of
 from partwhole.errors import DataError
+from partwhole.machine import require_room
 
 
-def as_content(value: Any) -> Path | Array:
+def as_content(value: Any, *, alpha: bool = False) -> Path | Array:
     """A path, or an array of numbers."""
     if isinstance(value, str | Path):
         return Path(value)
     if isinstance(value, Image.Image):
-        return pixels_of(value)
+        return pixels_of(value, alpha=alpha)
     if isinstance(value, Tensor):
         value = (value.float() if value.is_floating_point() else value).numpy(force=True)
     try:
@@ -102,14 +103,31 @@ def _labels(
         for row, each in zip(rows, y, strict=True)
     ):
         return [{"point_labels": np.asarray(each)} for each in y]
+    if (marks := _marks(y)) is not None:
+        names = classes or [str(index) for index in range(marks.shape[1])]
+        return [label_fields(names[at] for at in np.flatnonzero(row).tolist()) for row in marks]
     return [{"label": label} for label in label_names(y, name, classes)]
+
+
+def _marks(y: Any) -> Array | None:
+    """Rows of zeros and ones, some with several ones, if that is what `y` is."""
+    if len(y) == 0 or np.ndim(y[0]) != 1 or len({len(row) for row in y}) != 1:
+        return None
+    marks = np.asarray(y.numpy(force=True) if isinstance(y, Tensor) else y)
+    return marks if np.isin(marks, (0, 1)).all() and (marks.sum(1) > 1).any() else None
 
 
 def read_npz(path: Path, classes: Sequence[str] | None = None) -> list[Item]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            assert archive.zip is not None
+            require_room(
+                sum(member.file_size for member in archive.zip.infolist()), f"{path}, unpacked,"
+            )
             arrays = {key: archive[key] if key[:1] in "xyXY" else None for key in archive}
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except DataError:
+        raise
+    except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(
             f"Cannot read {path}: {error}.\n"
             "Save it with numpy.savez, from arrays of numbers or strings rather than of objects."

@@ -1,12 +1,14 @@
 """Varying a whole batch of images in one warp."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from partwhole.data.collection import Array
 from partwhole.geometry import resample
 from partwhole.settings import Augment
 
@@ -53,14 +55,14 @@ def augment_images(
     return resample(images, lookup.to(images), outside="border")
 
 
-def suitable_augment(thumbnails: Float[Tensor, "items height width"]) -> Augment:
+def suitable_augment(thumbnails: Array, train: Sequence[int]) -> Augment:
     """Warps for line drawings, whose strokes vary freely, and for small sets. Otherwise nudges.
 
     Mirroring is never chosen, because it turns some classes into others.
     """
-    if len(thumbnails) < 2000:
+    if len(train) < 2000:
         return "warp"
-    pixels = thumbnails[:: len(thumbnails) // 1000].flatten(1)
+    pixels = torch.from_numpy(thumbnails[train[:: len(train) // 1000]]).float()
     contrast = (pixels - pixels.median(1, keepdim=True).values).abs()
     ink = (contrast > 0.1 * contrast.amax(1, keepdim=True)).float().mean()
     return "warp" if ink < 0.3 else "nudge"

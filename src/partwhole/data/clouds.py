@@ -54,8 +54,12 @@ class CloudFormat(Preprocessing):
             settings.normals,
             settings.augment or "warp",
         )
-        rounded = (np.round(cloud["rows"][:, :3], 3) + 0 for cloud in chosen.sampled(collection))
-        return CloudSurvey(chosen, [hashlib.sha256(rows).digest() for rows in rounded])
+        digests, counts = [], []
+        for cloud in chosen.sampled(collection):
+            rounded = np.round(cloud["rows"][:, :3], 3) + 0  # Without negative zeros.
+            digests.append(hashlib.sha256(rounded.tobytes()).digest())
+            counts.append(int(cloud["vertices"][0]))
+        return CloudSurvey(chosen, digests, counts)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 2
@@ -84,8 +88,10 @@ class CloudFormat(Preprocessing):
                 )
         if bare:
             raise DataError(
-                f"Segmentation needs a whole number or a name for each point, and {collection.name} "
-                f"has shapes without:\n{listed(bare, 3)}\nGive y as [shapes, points], a last column "
+                "Segmentation needs a whole number or a name for each point, and "
+                f"{collection.name} "
+                f"has shapes without:\n{listed(bare, 3)}\nGive y as [shapes, points], a last "
+                "column "
                 "in each file, or a folder in the ShapeNet-Part layout."
             )
 
@@ -97,7 +103,8 @@ class CloudFormat(Preprocessing):
             rows = [np.array([places[n] for n in names]) for names in self.point_labels(collection)]
         except KeyError as error:
             raise DataError(
-                f"{collection.name} has the part {error}, which is not in the model's training data."
+                f"{collection.name} has the part {error}, which is not in the model's training "
+                "data."
             ) from error
         return torch.from_numpy(np.stack(rows))
 
@@ -132,7 +139,7 @@ class CloudFormat(Preprocessing):
 def turned(clouds: Tensor, angles: Tensor) -> Tensor:
     """Points and their normals, turned about the up axis by an angle for each cloud, in radians."""
     matrices = rotations(0 * angles, 0 * angles, angles).to(clouds)
-    return (clouds.unflatten(2, (-1, 3)).flatten(1, 2) @ matrices.mT).view(clouds.shape)
+    return (torch.unflatten(clouds, 2, (-1, 3)).flatten(1, 2) @ matrices.mT).view(clouds.shape)
 
 
 def surface_points(mesh: Shape, count: int) -> Shape:
@@ -163,6 +170,7 @@ def _kept(points: Array, count: int) -> Array:
 
 def _sample(item: Item, wanted: CloudFormat) -> Decoded:
     shape = read_shape(item.content)
+    size = {"vertices": np.array([len(shape.vertices)])}
     if shape.triangles is not None:
         shape = surface_points(shape, wanted.points)
     kept, axes = _kept(shape.vertices, wanted.points), AXES[wanted.up]
@@ -180,7 +188,7 @@ def _sample(item: Item, wanted: CloudFormat) -> Decoded:
             raise ValueError("has no normals of length 1, which --data.normals needs")
         rows = np.concatenate([rows, shape.normals[kept][:, axes]], 1)
     labels = {} if shape.labels is None else {"labels": shape.labels[kept].astype(float)}
-    return {"rows": np.ascontiguousarray(rows, np.float32), "kept": kept, **labels}
+    return {"rows": np.ascontiguousarray(rows, np.float32), "kept": kept, **size, **labels}
 
 
 @dataclass(frozen=True)
@@ -188,6 +196,10 @@ class CloudSurvey:
     chosen: CloudFormat
     digests: list[bytes]
     """Of the sampled points, which the same shape has in any file, order, units and place."""
+    counts: list[int]
+
+    def facts(self) -> dict[str, str]:
+        return {"sizes": f"{min(self.counts):,} to {max(self.counts):,} points or vertices"}
 
     def copies(self) -> Array:
         first: dict[bytes, int] = {}

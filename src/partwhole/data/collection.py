@@ -1,9 +1,10 @@
 """What the user gave, listed but not yet decoded."""
 
 import hashlib
+import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -40,10 +41,28 @@ class Item(NamedTuple):
     """In place of `label`, a label for each row of the content."""
     scene: Array | None = None
     """What a rendered image shows, so that it can be rendered again from elsewhere."""
+    several: tuple[str, ...] | None = None
+    """Its classes, if it has more or fewer than one. `label` then joins them."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (
+            self.several
+            if self.several is not None
+            else ()
+            if self.label is None
+            else (self.label,)
+        )
 
     @property
     def name(self) -> str:
         return f"row {self.id}" if isinstance(self.id, int) else self.id
+
+
+def label_fields(classes: Iterable[str]) -> dict[str, Any]:
+    """The fields of an item that has these classes."""
+    several = tuple(sorted(set(classes), key=natural_order))
+    return {"label": "; ".join(several), "several": None if len(several) == 1 else several}
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -74,16 +93,22 @@ class Collection:
         """The location of the data set that these items come from."""
         return self.whole[0].origin if self.whole else self.location
 
+    def without(self, digests: Set[bytes]) -> "Collection":
+        """The same data set, less the items that have these digests."""
+        kept = self.subset(at for at, digest in enumerate(self.digests) if digest not in digests)
+        return replace(kept, location=self.location)
+
     def indices(self, part: Part) -> list[int]:
         return [index for index, item in enumerate(self.items) if item.part == part]
 
     @property
     def classes(self) -> list[str]:
-        return sorted({i.label for i in self.items if i.label is not None}, key=natural_order)
+        return sorted({name for item in self.items for name in item.labels}, key=natural_order)
 
     @property
     def is_labelled(self) -> bool:
-        return all(item.label is not None for item in self.items)
+        """Whether every item has exactly one class."""
+        return all(len(item.labels) == 1 for item in self.items)
 
     @cached_property
     def digests(self) -> list[bytes]:
@@ -109,8 +134,8 @@ class Collection:
             )
         return classes
 
-    def class_indices(self, classes: Sequence[str]) -> list[int]:
-        """Each item's place among a model's classes, matched by name."""
+    def class_indices(self, classes: Sequence[str]) -> list[list[int]]:
+        """The places of each item's classes among a model's, matched by name."""
         bare = [item.name for item in self.items if item.label is None]
         if len(bare) == len(self):
             raise DataError(
@@ -122,7 +147,8 @@ class Collection:
                 f"{self.name} has items with no class:\n{listed(bare)}\n"
                 "Give each one a class (a folder, or a row of y), or take it out of the data."
             )
-        if strangers := [name for name in self.classes if name not in classes]:
+        places = {name: index for index, name in enumerate(classes)}
+        if strangers := [name for name in self.classes if name not in places]:
             guesses = {name: nearest(name, classes) for name in strangers}
             lines = [
                 f"{n!r}" + (f" (did you mean {g!r}?)" if g else "") for n, g in guesses.items()
@@ -131,8 +157,7 @@ class Collection:
                 f"{self.name} has classes that are not in the model's training data:\n"
                 f"{listed(lines)}\nRename or remove them, or train a model that includes them."
             )
-        places: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
-        return [places[item.label] for item in self.items]
+        return [[places[name] for name in item.labels] for item in self.items]
 
 
 def _digest(content: Path | Array) -> bytes:
@@ -141,5 +166,5 @@ def _digest(content: Path | Array) -> bytes:
     try:
         with content.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
-    except OSError as error:
-        raise DataError(f"Cannot read {content}: {error.strerror}.") from error
+    except OSError:  # Decoding names the file, together with any others.
+        return hashlib.sha256(b"unreadable " + os.fsencode(content.name)).digest()

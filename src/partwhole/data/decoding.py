@@ -1,48 +1,125 @@
 """Image files and arrays as pixels: [height, width, channels], in their own type."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+import struct
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image
 
-from partwhole.data.collection import Array, Collection, Item
-from partwhole.errors import DataError, listed
+from partwhole.data import medical
+from partwhole.data.collection import Array
 
 # The content decides which of these reads a file. Naming them keeps Pillow's other readers, one of
 # which starts Ghostscript, away from files that are only named like images.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-SUFFIXES = frozenset(
+PICTURES = frozenset(
     f".{suffix}"
     for suffix in "png jpg jpeg jpe jfif bmp gif tif tiff webp pbm pgm pnm ppm".split()  # noqa: SIM905
 )
-VALUES_PER_BLOCK = 2**21
+SUFFIXES = PICTURES | {".dcm", ".dicom"}
+MOST_PIXELS = 2**28
+# For each EXIF orientation: whether to transpose, then the step down and the step across.
+ORIENTATIONS = {
+    2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1),
+    5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1),
+}  # fmt: skip
 
 
-def pixels_of(image: Image.Image) -> Array:
-    """Upright, grey or RGB, with 16-bit and float grey kept as they are."""
-    image = ImageOps.exif_transpose(image)
+def _format_of(start: bytes) -> str | None:
+    if start[128:132] == b"DICM":
+        return "DICOM"
+    Image.init()
+    return next((name for name in FORMATS if Image.OPEN[name][1](start) is True), None)  # type: ignore[misc]
+
+
+def holds_image(path: Path) -> bool:
+    """Whether a file is an image, whatever its name. Any text can start like a BMP or a PNM."""
+    try:
+        with path.open("rb") as file:
+            return _format_of(file.read(132)) not in (None, "BMP", "PPM")
+    except OSError:
+        return False
+
+
+def _opened(file: BinaryIO, kind: str) -> Image.Image:
+    """The header alone. `Image.open` would refuse the photographs of some phones as too large."""
+    file.seek(0)
+    image = Image.OPEN[kind][0](file, "")
+    require_size(image.height, image.width)
+    return image
+
+
+def require_size(height: int, width: int) -> None:
+    if height * width > MOST_PIXELS:
+        raise ValueError(
+            f"has {height:,} x {width:,} pixels, and the limit is {MOST_PIXELS:,} in all"
+        )
+
+
+def _orientation(image: Image.Image) -> tuple[int, int, int]:
+    """Pillow turns a TIFF itself, and would decode a whole PNG to look for a late tag."""
+    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return (0, 1, 1) if image.format == "TIFF" else ORIENTATIONS.get(tag or 1, (0, 1, 1))
+
+
+def _upright(pixels: Array, image: Image.Image) -> Array:
+    transposed, down, across = _orientation(image)
+    return (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across]
+
+
+def image_size(content: Path | Array) -> tuple[int, int] | None:
+    """The height and width, from the header where there is one, or None if it cannot be read."""
+    try:
+        if isinstance(content, Path):
+            with content.open("rb") as file:
+                if (kind := _format_of(file.read(132))) not in (None, "DICOM", "TIFF"):
+                    image = _opened(file, str(kind))
+                    return image.size if _orientation(image)[0] else (image.height, image.width)
+        height, width, _ = read_pixels(content).shape
+    except (OSError, ValueError, SyntaxError, struct.error):
+        return None
+    return height, width
+
+
+def pixels_of(image: Image.Image, *, alpha: bool = False) -> Array:
+    """Upright, grey or RGB, with 16-bit and float grey kept as they are. `alpha` gives RGBA."""
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        levels = np.asarray(image)[..., None]
-        fits = image.mode != "F" and levels.min() >= 0 and levels.max() < 2**16
-        return levels.astype(np.uint16) if fits else levels
-    if image.has_transparency_data:
-        return _flattened(np.asarray(image.convert("RGBA")))
-    return np.atleast_3d(np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")))
+        pixels = np.asarray(image)[..., None]
+        fits = image.mode != "F" and pixels.min() >= 0 and pixels.max() < 2**16
+        pixels = pixels.astype(np.uint16) if fits else pixels
+    elif image.has_transparency_data:
+        pixels = np.asarray(image.convert("RGBA"))
+    else:
+        mode = "L" if image.mode in ("1", "L") else "RGB"
+        pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+    return _upright(flattened(pixels, alpha=alpha), image)
 
 
-def _flattened(rgba: Array) -> Array:
-    """Over white, as viewers show it. White ink would vanish there, so it goes over black."""
-    colour, alpha = rgba[..., :3], rgba[..., 3:] / np.float32(255)
-    backdrop = 0 if (colour[rgba[..., 3] > 0] > 240).all() else 255
-    flat: Array = (colour * alpha + backdrop * (1 - alpha)).round().astype(np.uint8)
-    return flat
+def flattened(pixels: Array, *, alpha: bool) -> Array:
+    """Over white, as viewers show it. White ink would vanish there, so it goes over black.
+
+    With `alpha`, the result is instead RGB, black where nothing shows, followed by the opacity.
+    """
+    is_opaque = pixels.shape[2] in (1, 3)
+    if is_opaque and not alpha:
+        return pixels
+    white = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+    colour, opacity = (
+        (pixels, np.full_like(pixels[..., :1], white)) if is_opaque else np.split(pixels, [-1], 2)
+    )
+    if alpha:
+        shown = np.broadcast_to(colour * (opacity > 0), (*colour.shape[:2], 3))
+        return np.dstack([shown, opacity])
+    if (opacity == white).all():
+        return colour
+    share = opacity / np.float32(white)
+    backdrop = 0 if (colour[opacity[..., 0] > 0] > 240 / 255 * white).all() else white
+    mixed: Array = colour * share + backdrop * (1 - share)
+    return (mixed if white == 1 else mixed.round()).astype(pixels.dtype)
 
 
-def _channels_last(array: Array) -> Array:
+def channels_last(array: Array) -> Array:
     """The channels are the end axis of at most 4, else the one unlike the others, else shorter."""
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(f"has shape {array.shape}, not [height, width] with or without channels")
@@ -54,53 +131,54 @@ def _channels_last(array: Array) -> Array:
     return array if last <= first else array.transpose(1, 2, 0)
 
 
-def _decode(item: Item) -> Array | str:
-    """An item's pixels, or a line on why it has none."""
-    try:
-        if isinstance(item.content, Path):
-            with Image.open(item.content, formats=FORMATS) as image:
-                if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-                    raise ValueError("is a stack of pages, not one image")
-                pixels = pixels_of(image)
-        else:
-            pixels = _channels_last(item.content)
-        if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-            raise ValueError("holds NaN or infinity")
-    except UnidentifiedImageError:
-        return f"{item.name}: is empty, or not an image"
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        return f"{item.name}: {error}"
+def read_pixels(content: Path | Array | Image.Image, *, alpha: bool = False) -> Array:
+    """Raises ValueError or OSError, with the reason, if it cannot."""
+    if isinstance(content, Image.Image):
+        pixels = pixels_of(content, alpha=alpha)
+    elif isinstance(content, Path):
+        with content.open("rb") as file:
+            pixels = _read_file(file, alpha)
+    else:
+        pixels = channels_last(content)
+        pixels = flattened(pixels, alpha=True) if alpha and pixels.shape[2] <= 4 else pixels
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ValueError("holds NaN or infinity")
     return pixels
 
 
-def _decode_all(collection: Collection) -> Iterator[Array]:
-    problems = []
-    threads = torch.get_num_threads()
-    with ThreadPoolExecutor(threads) as pool:
-        # A few at a time, so that full-size photographs never pile up in memory.
-        for start in range(0, len(collection), 4 * threads):
-            items = collection.items[start : start + 4 * threads]
-            spread = pool.map if isinstance(items[0].content, Path) else map
-            for pixels in spread(_decode, items):
-                if isinstance(pixels, str):
-                    problems.append(pixels)
-                elif not problems:
-                    yield pixels
-    if problems:
-        raise DataError(
-            f"{collection.name} has images that cannot be read:\n{listed(problems)}\n"
-            "Repair or remove them."
-        )
+def _read_file(file: BinaryIO, alpha: bool) -> Array:
+    start = file.read(132)
+    if (kind := _format_of(start)) is None:
+        raise ValueError("is not an image of a known type" if start else "is empty")
+    if kind == "DICOM":
+        return flattened(medical.read_dicom(file, require_size), alpha=alpha)
+    try:
+        image = _opened(file, kind)
+        if kind == "TIFF" and not medical.is_plain_tiff(image):
+            raise SyntaxError
+        if kind == "PNG" and (start[24] == 16 or "transparency" in image.info):
+            return _upright(flattened(_read_exact_png(file), alpha=alpha), image)
+        return pixels_of(image, alpha=alpha)
+    except (
+        SyntaxError,
+        IndexError,
+        TypeError,
+        EOFError,
+        struct.error,
+        Image.DecompressionBombError,
+    ) as error:
+        if kind != "TIFF":
+            raise ValueError(f"is a damaged {kind} file ({error})") from error
+    pixels, has_alpha = medical.read_tiff(file, require_size)
+    return flattened(pixels, alpha=alpha) if has_alpha or pixels.shape[2] in (1, 3) else pixels
 
 
-def decoded_blocks(collection: Collection) -> Iterator[Array]:
-    """The images in order, as stacks [items, height, width, channels] of one size and type."""
-    for _, alike in groupby(_decode_all(collection), key=lambda p: (p.shape, p.dtype)):
-        block = []
-        for pixels in alike:
-            block.append(pixels)
-            if len(block) * pixels.size >= VALUES_PER_BLOCK:
-                yield np.stack(block)
-                block = []
-        if block:
-            yield np.stack(block)
+def _read_exact_png(file: BinaryIO) -> Array:
+    """Pillow keeps 8 bits of 16-bit colour, and misses the transparent level of other depths."""
+    import imagecodecs
+
+    file.seek(0)
+    try:
+        return np.atleast_3d(imagecodecs.png_decode(file.read()))
+    except RuntimeError as error:
+        raise ValueError(f"is a damaged PNG file ({error})") from error

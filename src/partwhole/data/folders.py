@@ -2,22 +2,30 @@
 
 import logging
 import os
+import re
+import sys
 import unicodedata
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from pathlib import Path
 
 from partwhole.data.collection import PART_NAMES, Item, natural_order
+from partwhole.data.source import Preprocessing
 from partwhole.errors import DataError, listed
 
 log = logging.getLogger("partwhole")
 
-CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r"}
+CLUTTER = re.compile(
+    r"\..*|~\$.*|.*(~|\.(bak|tmp|swp|crdownload|part)|[:\uf03a]zone\.identifier)|icon\r|dicomdir"
+    r"|(eh)?thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir|\$recycle\.bin|#recycle"
+    r"|system volume information|lost\+found",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
-def list_files(root: Path, suffixes: Set[str]) -> list[Path]:
+def list_files(root: Path, kind: type[Preprocessing]) -> list[Path]:
     """The files below `root` that can be read, in a stable order. Others are reported."""
-    files = list(_walk(root, ()))
-    found = [path for path in files if path.suffix.lower() in suffixes]
+    files, suffixes = list(walk(root)), kind.suffixes
+    found = [path for path in files if path.suffix.lower() in suffixes or kind.recognises(path)]
     if not found:
         raise DataError(
             f"{root} holds no files that this model reads ({', '.join(sorted(suffixes))}).\n"
@@ -25,34 +33,35 @@ def list_files(root: Path, suffixes: Set[str]) -> list[Path]:
         )
     if any(path.suffix.lower() != ".txt" for path in found):  # Then text is only about the data.
         found = [path for path in found if path.suffix.lower() != ".txt"]
-    if others := sorted(map(str, set(files).difference(found))):
+    if len(found) < len(files):
+        others = sorted(map(str, set(files).difference(found)))
         log.warning("Left out, as not of a type that this model reads:\n%s", listed(others, 3))
     return found
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if (real := folder.resolve()) in above:
         raise DataError(f"{folder} links to a folder that contains it. Remove the link.")
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: natural_order(entry.name))
     except OSError as error:
         raise DataError(f"Cannot list {folder}: {error.strerror}.") from error
-    entries = [e for e in entries if not e.name.startswith(".") and e.name.lower() not in CLUTTER]
+    entries = [entry for entry in entries if not CLUTTER.fullmatch(entry.name)]
     if above and not entries:
         log.warning("%s is empty.", folder)
     for entry in entries:
         if entry.is_dir():
-            yield from _walk(Path(entry.path), (*above, real))
+            yield from walk(Path(entry.path), (*above, real))
         else:
             yield Path(entry.path)
 
 
-def read_folder(root: Path, suffixes: Set[str], class_depth: int | None) -> list[Item]:
+def read_folder(root: Path, kind: type[Preprocessing], class_depth: int | None) -> list[Item]:
     """Items from ROOT/[PART/]CLASS/[GROUP/]FILE, or with CLASS/PART as ModelNet has it.
 
     Files outside any class have no label.
     """
-    files = list_files(root, suffixes)
+    files = list_files(root, kind)
     # macOS stores accents decomposed, and a class must have one name everywhere.
     routes = [
         [unicodedata.normalize("NFC", name) for name in path.relative_to(root).parts[:-1]]
@@ -67,8 +76,10 @@ def read_folder(root: Path, suffixes: Set[str], class_depth: int | None) -> list
     for path, route, part in zip(files, routes, parts, strict=True):
         if 0 < len(route) < depth:
             raise DataError(f"{path} is not {depth} folders deep. Lower --data.class-depth.")
-        group = "/".join(route[: depth + 1]) if len(route) > depth else None
-        items.append(Item(str(path), path, "/".join(route[:depth]) or None, part, group))
+        # One patient may have a folder in several classes.
+        group = route[depth].casefold() if len(route) > depth else None
+        label = sys.intern("/".join(route[:depth])) or None
+        items.append(Item(str(path), path, label, part, group))
     return items
 
 
@@ -89,9 +100,13 @@ def _only_depth(root: Path, files: list[Path], routes: list[list[str]]) -> int:
     route = routes[deepest]
     if len(route) <= 1:
         return 1
+    counts = [len({tuple(each[:depth]) for each in routes if each}) for depth in (1, len(route))]
     raise DataError(
         f"{files[deepest]} is deeper than the expected {root / 'CLASS' / 'FILE'}.\n"
-        f"  If its class is {route[0]!r}, pass --data.class-depth 1.\n"
-        f"  If its class is {'/'.join(route)!r}, pass --data.class-depth {len(route)}.\n"
+        f"  If its class is {route[0]!r} (one of {counts[0]:,}) and {route[1]!r} is a group, such "
+        "as "
+        "a patient, pass --data.class-depth 1.\n"
+        f"  If its class is {'/'.join(route)!r} (one of {counts[1]:,}), "
+        f"pass --data.class-depth {len(route)}.\n"
         f"  If {route[0]!r} holds the whole data set, give that folder instead."
     )

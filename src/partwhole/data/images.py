@@ -1,24 +1,26 @@
 """Bringing images to one size, one number of channels and the range 0 to 1."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data.augment import augment_images, suitable_augment
 from partwhole.data.collection import Array, Collection
 from partwhole.data.copies import near_copies
-from partwhole.data.decoding import SUFFIXES, decoded_blocks
+from partwhole.data.decoding import SUFFIXES, holds_image, image_size
+from partwhole.data.image_blocks import THUMBNAIL, image_blocks
 from partwhole.data.source import Preprocessing
 from partwhole.errors import DataError
 from partwhole.settings import Augment, DataSettings
 
 LARGEST_DEFAULT_AREA = 64 * 64
-THUMBNAIL = (24, 24)
+SIZES_READ = 1000
+COLOURS = {1: "grey", 3: "colour"}
 WHITE = {np.dtype(bool): 1, np.dtype(np.uint8): 255, np.dtype(np.uint16): 65535}
 
 
@@ -28,7 +30,8 @@ class ImageFormat(Preprocessing):
 
     noun = "images"
     suffixes = SUFFIXES
-    options = ("size", "augment")
+    options = ("size", "augment", "alpha")
+    recognises = staticmethod(holds_image)
 
     channels: int
     height: int
@@ -36,13 +39,16 @@ class ImageFormat(Preprocessing):
     levels: Sequence[float] | None = None
     """For measurements, the values that become 0 and 1. Pictures have their own black and white."""
     augment: Augment = "none"
+    alpha: bool = False
+    """Whether opacity is kept, as a fourth channel."""
+    multi_label: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
 
     def __str__(self) -> str:
-        colours = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels}-channel")
+        colours = COLOURS.get(self.channels, f"{self.channels}-channel")
         return f"{self.height} x {self.width} {colours} images"
 
     @classmethod
@@ -50,20 +56,23 @@ class ImageFormat(Preprocessing):
         return ImageSurvey(collection, settings)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
-        return len(shape) == 2 or (len(shape) == 3 and (shape[2] <= 3 or shape[0] == self.channels))
+        return len(shape) == 2 or (
+            len(shape) == 3 and (shape[2] <= 3 + self.alpha or shape[0] == self.channels)
+        )
 
     def load(self, collection: Collection) -> Tensor:
         """Bytes stay bytes. Anything finer is kept as float32, from 0 to 1."""
+        white = None if self.levels else _array_white(collection)
         blocks, exact = [], []
-        for block in decoded_blocks(collection):
-            blocks.append(self._with_channels(_resized(block, self.shape[1:]), collection.name))
-            exact.append(block.dtype)
+        for block in image_blocks(collection, self.shape[1:], alpha=self.alpha, white=white):
+            blocks.append(self._with_channels(torch.from_numpy(block["pixels"]), collection.name))
+            exact.append(block["type"].dtype)
         if self.levels is not None:
             return self._windowed(blocks, collection.name)
         if all(block.dtype == torch.uint8 for block in blocks):
             return torch.cat(blocks)
         loose = [block for block, dtype in zip(blocks, exact, strict=True) if dtype not in WHITE]
-        white = _white_of(loose, collection.name) if loose else 1
+        white = white or (_white_of(loose, collection.name) if loose else 1)
         return torch.cat([b / WHITE.get(t, white) for b, t in zip(blocks, exact, strict=True)])
 
     def unpack(self, rows: Tensor) -> Tensor:
@@ -97,14 +106,6 @@ class ImageFormat(Preprocessing):
         return scaled
 
 
-def _resized(block: Array, size: tuple[int, int]) -> Tensor:
-    kept = block if block.dtype == np.uint8 else block.astype(np.float32)
-    images = torch.from_numpy(kept).permute(0, 3, 1, 2)
-    if images.shape[2:] == size:
-        return images
-    return F.interpolate(images, size, mode="bilinear", antialias=True)
-
-
 def _picture_white(low: float, high: float) -> int | None:
     """1 or 255 if these values can be a picture's, with room for a resampler's overshoot."""
     if low >= -0.25 and high <= 1.25:
@@ -122,42 +123,71 @@ def _white_of(blocks: list[Tensor], name: str) -> int:
     return white
 
 
+def _array_white(collection: Collection) -> int | None:
+    """The white of the arrays whose type has none of its own, if they can be pictures."""
+    contents = (item.content for item in collection.items)
+    loose = [c for c in contents if isinstance(c, np.ndarray) and c.size and c.dtype not in WHITE]
+    return _picture_white(min(map(np.min, loose), default=0), max(map(np.max, loose), default=1))
+
+
+def _usual_size(collection: Collection) -> tuple[int, int]:
+    """The median size in the training part, shrunk in proportion to the largest default area."""
+    pool = sorted(
+        collection.indices("train") or range(len(collection)), key=collection.digests.__getitem__
+    )
+    sizes = [size for at in pool[:SIZES_READ] if (size := image_size(collection.items[at].content))]
+    typical = np.median(sizes or [THUMBNAIL], axis=0)
+    shrink = min(1, math.sqrt(LARGEST_DEFAULT_AREA / typical.prod()))
+    height, width = (max(1, round(side * shrink)) for side in typical)
+    return height, width
+
+
 class ImageSurvey:
     """Each image's size, channels, type, range and grey thumbnail."""
 
     def __init__(self, collection: Collection, settings: DataSettings) -> None:
         self.name, self.settings = collection.name, settings
+        size = settings.size
+        self.size = (size[0], size[-1]) if size else _usual_size(collection)
         self.types: list[np.dtype] = []
-        shapes, ranges, thumbnails = [], [], []
-        for block in decoded_blocks(collection):
-            count, height, width, channels = block.shape
-            shape = np.tile([channels, height, width], (count, 1))
-            if channels == 3:
-                shape[(block[..., 1:] == block[..., :1]).all((1, 2, 3)), 0] = 1
-            shapes.append(shape)
-            self.types += [block.dtype] * count
-            ranges.append(np.stack([block.min((1, 2, 3)), block.max((1, 2, 3))], 1).astype(float))
-            thumbnails.append(_resized(block, THUMBNAIL).float().mean(1))
-        self.shapes, self.ranges = np.concatenate(shapes), np.concatenate(ranges)
-        self.thumbnails = torch.cat(thumbnails)
+        self.shapes, self.ranges = (
+            np.empty((len(collection), 3), int),
+            np.empty((len(collection), 2)),
+        )
+        self.thumbnails = np.empty((len(collection), math.prod(THUMBNAIL)), np.uint8)
+        self.tints = np.empty((len(collection), 3), np.float32)
+        for block in image_blocks(collection, self.size, alpha=settings.alpha, survey=True):
+            start, types = len(self.types), block["type"]
+            self.types += [types.dtype] * len(types)
+            for name in "shapes", "ranges", "thumbnails", "tints":
+                getattr(self, name)[start : len(self.types)] = block[name]
 
     def copies(self) -> Array:
-        return near_copies(self.thumbnails.flatten(1))
+        return near_copies(self.thumbnails, self.shapes, self.tints)
+
+    def facts(self) -> dict[str, str]:
+        areas = self.shapes[:, 1:].prod(1).argsort(stable=True)
+        least, middle, most = (
+            " x ".join(map(str, self.shapes[areas[at], 1:])) for at in (0, len(areas) // 2, -1)
+        )
+        kinds = Counter(
+            f"{COLOURS.get(channels, f'{channels}-channel')} {dtype}"
+            for channels, dtype in zip(self.shapes[:, 0].tolist(), self.types, strict=True)
+        )
+        return {
+            "sizes": least if least == most else f"{least} to {most}, typically {middle}",
+            "pixels": ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()),
+        }
 
     def preprocessing(self, train: Sequence[int]) -> ImageFormat:
-        settings = self.settings
-        channels, heights, widths = self.shapes[train].T
-        if len(set(channels)) > 1 and set(channels) != {1, 3}:
-            counts = " and ".join(map(str, sorted(set(channels))))
+        channels = set(self.shapes[train, 0].tolist())
+        if len(channels) > 1 and channels != {1, 3}:
+            counts = " and ".join(map(str, sorted(channels)))
             raise DataError(f"{self.name} mixes images of {counts} channels. Give them one number.")
-        if settings.size:
-            height, width = settings.size[0], settings.size[-1]
-        else:
-            typical = np.median(heights), np.median(widths)
-            shrink = min(1, math.sqrt(LARGEST_DEFAULT_AREA / (typical[0] * typical[1])))
-            height, width = (max(1, round(side * shrink)) for side in typical)
-        augment = settings.augment or suitable_augment(self.thumbnails[list(train)])
-        return ImageFormat(int(channels.max()), height, width, self._levels(train), augment)
+        augment = self.settings.augment or suitable_augment(self.thumbnails, train)
+        return ImageFormat(
+            max(channels), *self.size, self._levels(train), augment, self.settings.alpha
+        )
 
     def _levels(self, train: Sequence[int]) -> tuple[float, float] | None:
         """None for pictures. 16-bit and other measurements use the range that they really span."""

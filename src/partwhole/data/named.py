@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from partwhole.data.arrays import read_npz
 from partwhole.data.cache import data_home
+from partwhole.data.clouds import CloudFormat
 from partwhole.data.collection import Item
 from partwhole.data.constellations import read_constellations
 from partwhole.data.folders import read_folder
@@ -85,13 +86,17 @@ MODELNET = {
     "modelnet10": Download(
         "https://3dvision.princeton.edu/projects/2014/3DShapeNets/",
         {
-            "ModelNet10.zip": "sha256:9d8679435fc07d1d26f13009878db164a7aa8ea5e7ea3c8880e42794b7307d51"
+            "ModelNet10.zip": (
+                "sha256:9d8679435fc07d1d26f13009878db164a7aa8ea5e7ea3c8880e42794b7307d51"
+            )
         },
     ),
     "modelnet40": Download(
         "https://modelnet.cs.princeton.edu/",
         {
-            "ModelNet40.zip": "sha256:42dc3e656932e387f554e25a4eb2cc0e1a1bd3ab54606e2a9eae444c60e536ac"
+            "ModelNet40.zip": (
+                "sha256:42dc3e656932e387f554e25a4eb2cc0e1a1bd3ab54606e2a9eae444c60e536ac"
+            )
         },
     ),
 }
@@ -101,7 +106,7 @@ def _read_modelnet(name: str) -> list[Item]:
     (archive,) = MODELNET[name].checksums
     if not (meshes := data_home() / name / Path(archive).stem).is_dir():
         _download(MODELNET[name], meshes.parent)
-    return read_folder(meshes, {".off"}, class_depth=1)
+    return read_folder(meshes, CloudFormat, class_depth=1)
 
 
 def _read_or_download(name: str) -> list[Item]:

@@ -9,6 +9,7 @@ from partwhole.data.collection import Array
 
 NUMBER = r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf|infinity)"
 NUMBERS = re.compile(rf"(?:{NUMBER})(?:[\s,;|]+(?:{NUMBER})){{2}}(?:[\s,;|]|$)", re.IGNORECASE)
+PAIR = re.compile(rf"(?:{NUMBER})[\s,;|]+(?:{NUMBER})", re.IGNORECASE)
 
 
 def read_number_rows(data: bytes, names: Sequence[str] = ()) -> Array:
@@ -26,6 +27,8 @@ def read_number_rows(data: bytes, names: Sequence[str] = ()) -> Array:
     first = next((at for at, (_, line) in enumerate(numbered) if NUMBERS.match(line)), None)
     if first is None:
         raise ValueError("has no row of three or more numbers")
+    if short := [at for at, line in numbered[:first] if PAIR.fullmatch(line)]:
+        raise ValueError(f"is faulty: line {short[0]:,} has only two numbers")
     above = [line for _, line in numbered[:first]]
     places, lines = zip(*(row for row in numbered[first:] if row[1][0] not in "#/"), strict=True)
     separator = next((mark for mark in ";|\t" if mark in lines[0]), None)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.source import Preprocessing
-from partwhole.errors import DataError, listed
+from partwhole.errors import DataError, Unreadable
 from partwhole.settings import DataSettings
 
 MOST_POINTS = 256
@@ -92,10 +92,10 @@ def _read_sets(collection: Collection) -> Array:
     for fault, found in faults.items():
         problems |= dict.fromkeys(np.flatnonzero(found).tolist(), fault)
     if problems:
-        lines = [f"{collection.items[at].name}: {problems[at]}" for at in sorted(problems)]
-        raise DataError(
-            f"{collection.name} has point sets that cannot be read:\n{listed(lines)}\n"
-            "Give each set as rows of x, y, or of x, y, present."
+        raise Unreadable(
+            collection.name,
+            {collection.items[at].name: problems[at] for at in sorted(problems)},
+            "Give each set as rows of x, y, or of x, y, present.",
         )
     return sets
 
@@ -106,6 +106,10 @@ class PointSurvey:
 
     def copies(self) -> Array:
         return np.empty((0, 2), int)
+
+    def facts(self) -> dict[str, str]:
+        counts = self.sets[..., 2].sum(1)
+        return {"sizes": f"{counts.min():.0f} to {counts.max():.0f} points"}
 
     def preprocessing(self, train: Sequence[int]) -> PointSetFormat:
         sets = self.sets[list(train)]

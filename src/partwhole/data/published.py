@@ -22,10 +22,19 @@ NORB_STEMS = {
     "train": "smallnorb-5x46789x9x18x6x2x96x96-training",
     "test": "smallnorb-5x01235x9x18x6x2x96x96-testing",
 }
+PIECE, LARGEST_UNZIPPED = 2**26, 2**30
 
 
 def unzipped(path: Path) -> bytes:
-    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    if path.suffix != ".gz":
+        return path.read_bytes()
+    pieces = []
+    with gzip.open(path) as file:
+        while piece := file.read(PIECE):
+            pieces.append(piece)
+            if len(pieces) * PIECE > LARGEST_UNZIPPED:
+                raise ValueError("it unpacks to over 1 GB, which no published file does")
+    return b"".join(pieces)
 
 
 def _find(folder: Path, name: str) -> Path:

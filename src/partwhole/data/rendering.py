@@ -63,7 +63,7 @@ def render(
     normal = F.normalize(point * own_round.where(on_curve, flat == face) / own_half, dim=1)
     lit = (normal * (pieces.new_tensor(LIGHT) @ turned)[image]).sum(1)
     shades = torch.zeros_like(depth).index_put_((image, pixel), 0.3 + 0.7 * lit.clamp(0, 1))
-    return shades.unflatten(1, size)
+    return torch.unflatten(shades, 1, size)
 
 
 def stereo_pairs(
@@ -80,7 +80,7 @@ def stereo_pairs(
         views = [
             render(*some, size) for some in zip(pieces.split(few), eyes.split(few), strict=True)
         ]
-    return torch.cat(views).unflatten(0, (-1, 2))
+    return torch.unflatten(torch.cat(views), 0, (-1, 2))
 
 
 def read_solids() -> list[Item]:

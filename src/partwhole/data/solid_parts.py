@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item
+from partwhole.data.collection import Array, Item, Part
 from partwhole.data.solids import Solid, solids
 
 TRAIN, TEST, POINTS = 2500, 500, 1024
@@ -35,6 +35,6 @@ def read_solid_parts() -> list[Item]:
     for at, solid in enumerate(solids(TRAIN + TEST, seed=2)):
         points, pieces = sample_solid(solid, POINTS, random)
         names = np.array([f"{solid.family}/{part}" for part in solid.parts], object)
-        part = "train" if at < TRAIN else "test"
+        part: Part = "train" if at < TRAIN else "test"
         items.append(Item(at, points, solid.family, part, point_labels=names[pieces]))
     return items

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.errors import DataError, listed
 from partwhole.settings import DataSettings
 
-MOST_BYTES_HELD = 2**30
+MOST_BYTES_HELD, VALUES_PER_BATCH = 2**27, 2**22
 
 
 class Survey(Protocol):
@@ -23,8 +24,11 @@ class Survey(Protocol):
     def copies(self) -> Array:
         """Pairs of indices [pairs, 2] of items that are the same thing in different bytes."""
 
+    def facts(self) -> dict[str, str]:
+        """What `inspect` tells of the items, by topic."""
+
     def preprocessing(self, train: Sequence[int]) -> "Preprocessing":
-        """The preprocessing that suits the training items. No other item has a say."""
+        """The preprocessing that suits the training items."""
 
 
 class Preprocessing(ABC):
@@ -36,6 +40,13 @@ class Preprocessing(ABC):
     """The types of file that hold one item."""
     options: ClassVar[Sequence[str]] = ()
     """The settings in `DataSettings` that only some kinds have, and this one does."""
+    multi_label: bool = False
+    """Whether an item may have several classes. A kind that allows it makes this a field."""
+
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        """Whether a file with another suffix holds an item all the same."""
+        return False
 
     @classmethod
     @abstractmethod
@@ -50,8 +61,21 @@ class Preprocessing(ABC):
         """A row for each item, in a form that is compact to keep."""
 
     def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
-        """Each item's index in `classes`, or None if there are no classes."""
-        return torch.tensor(collection.class_indices(classes)) if classes else None
+        """Each item's index in `classes` or its marks [items, classes], or None without classes."""
+        if not classes:
+            return None
+        places = collection.class_indices(classes)
+        if self.multi_label:
+            marks = np.zeros((len(places), len(classes)), np.int8)
+            for row, own in zip(marks, places, strict=True):
+                row[own] = 1
+            return torch.from_numpy(marks)
+        if odd := [item.name for item in collection.items if len(item.labels) != 1]:
+            raise DataError(
+                f"{collection.name} has items with several labels, and this model takes one:\n"
+                + listed(odd, 3)
+            )
+        return torch.tensor(places)[:, 0]
 
     def spread(self, item: Item, owners: Array) -> tuple[Array | None, Array]:
         """From the labels of an item's loaded points: its own points in space, and their labels."""
@@ -81,7 +105,7 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class Streamed:
-    """Rows that are read from their files each time that they are asked for."""
+    """Rows that are read from the cache, or else from their files, whenever they are asked for."""
 
     collection: Collection
     preprocessing: Preprocessing
@@ -130,6 +154,12 @@ class Source:
     def ids(self) -> list[str | int]:
         return [item.id for item in self.items]
 
+    @property
+    def has_point_labels(self) -> bool:
+        return (
+            self.labels is not None and self.labels.ndim == 2 and not self.preprocessing.multi_label
+        )
+
     def label_of(self, index: int) -> str | None:
         """The name of an item's class, if it has one."""
         if self.labels is None or self.labels.ndim != 1 or not self.classes:
@@ -149,9 +179,14 @@ class Source:
             torch.from_numpy(np.stack(known)).to(self.device) if known else None,
         )
 
-    def batches(self, size: int = 128) -> Iterator[Batch]:
+    @cached_property
+    def comfortable_batch(self) -> int:
+        """128 items, or fewer if they are large."""
+        return min(max(VALUES_PER_BATCH // self._rows[self._places[:1]].numel(), 2), 128)
+
+    def batches(self, size: int | None = None) -> Iterator[Batch]:
         """Every item once, in order and unaugmented."""
-        return (self.batch(indices) for indices in torch.arange(len(self)).split(size))
+        return map(self.batch, torch.arange(len(self)).split(size or self.comfortable_batch))
 
     def holding(self, rows: Tensor) -> "Source":
         """The same items and labels, with other inputs."""

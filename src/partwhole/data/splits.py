@@ -1,13 +1,13 @@
 """Dividing data into train, validation and test, without leaks."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from partwhole.data.collection import Array, Collection, Part
+from partwhole.data.groups import joined
 from partwhole.errors import DataError, listed
 
 log = logging.getLogger("partwhole")
@@ -38,15 +38,18 @@ def split_data(collection: Collection, copies: Array, seed: int, *, stratify: bo
     held = {part: collection.indices(part) for part in MOST}
     if not pool:
         raise DataError(f"{collection.name} has no training part. It can only be evaluated on.")
-    _report_shared(collection, pool, held["validation"] + held["test"])
+    _report_shared(collection, copies)
     if not held["validation"]:
         shares: dict[Part, float] = (
             {"validation": 0.1} if held["test"] else dict.fromkeys(MOST, 0.15)
         )
         shares = {part: min(share, MOST[part] / len(pool)) for part, share in shares.items()}
         strata = defaultdict(list)
+        counts = Counter(name for at in pool for name in collection.items[at].labels)
         for bundle in _bundles(collection, pool, copies, seed):
-            strata[collection.items[bundle[0]].label if stratify else None].append(bundle)
+            labels = (name for at in bundle for name in collection.items[at].labels)
+            rarest = min(labels, key=lambda name: (counts[name], name), default=None)
+            strata[rarest if stratify else None].append(bundle)
         held |= _deal(list(strata.values()), shares)
         if not all(held[part] for part in shares):
             raise DataError(
@@ -64,22 +67,7 @@ def in_content_order(collection: Collection, indices: list[int]) -> list[int]:
 
 def _bundles(collection: Collection, pool: list[int], copies: Array, seed: int) -> list[list[int]]:
     """The items that must stay together, in random order."""
-    from scipy.cluster.hierarchy import DisjointSet
-
-    pool = in_content_order(collection, pool)
-    sets = DisjointSet(pool)
-    first: dict[Any, int] = {}
-    for index in pool:
-        sets.merge(index, first.setdefault(collection.digests[index], index))
-        if (group := collection.items[index].group) is not None:
-            sets.merge(index, first.setdefault(group, index))
-    for a, b in copies.tolist():
-        if a in sets and b in sets:
-            sets.merge(a, b)
-    members = defaultdict(list)
-    for index in pool:
-        members[sets[index]].append(index)
-    bundles = list(members.values())
+    bundles = joined(collection, in_content_order(collection, pool), copies, by_group=True)
     return [bundles[at] for at in np.random.default_rng(seed).permutation(len(bundles))]
 
 
@@ -99,10 +87,23 @@ def _deal(strata: list[list[list[int]]], shares: dict[Part, float]) -> dict[Part
     return held
 
 
-def _report_shared(collection: Collection, train: list[int], held: list[int]) -> None:
-    trained = {collection.digests[index] for index in train}
-    if shared := [collection.items[i].name for i in held if collection.digests[i] in trained]:
+def crossing(collection: Collection, copies: Array, held: set[int]) -> list[str]:
+    """The held-out items that have a copy, or one of their group, among the others."""
+    sets = joined(collection, range(len(collection)), copies, by_group=True)
+    return [
+        collection.items[at].name
+        for members in sets
+        if len(members) > 1 and not held.issuperset(members)
+        for at in members
+        if at in held
+    ]
+
+
+def _report_shared(collection: Collection, copies: Array) -> None:
+    held = {at for at, item in enumerate(collection.items) if item.part != "train"}
+    if held and (shared := crossing(collection, copies, held)):
         log.warning(
-            "%d held-out items of %s are also in its training part, which flatters the scores:\n%s",
+            "%d held-out items of %s are also in its training part, as copies or by their group, "
+            "which flatters the scores:\n%s",
             *(len(shared), collection.name, listed(shared, 3)),
         )

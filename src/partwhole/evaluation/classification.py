@@ -23,13 +23,19 @@ def confusion(
     return contingency(labels, predicted, (classes, classes))
 
 
-def beats_guessing(score: float, labels: Int[Tensor, " items"]) -> bool:
+def effective_count(labels: Int[Tensor, " items"]) -> float:
+    """As many items in equal classes would give a balanced accuracy the same variance."""
+    counts = labels.unique(return_counts=True)[1]
+    return len(counts) ** 2 / float((1 / counts).sum())
+
+
+def beats_guessing(score: float, labels: Int[Tensor, " items"], *, balanced: bool = False) -> bool:
     """Whether an accuracy is clearly above that of always naming the commonest class.
 
     A one-sided binomial test at 1%: strict, because a run reports the best of several scores.
     """
     from scipy.special import bdtrc
 
-    count = len(labels)
-    commonest = int(labels.bincount().max()) / count
-    return bool(bdtrc(round(score * count) - 1, count, commonest) < 0.01)
+    count = round(effective_count(labels)) if balanced else len(labels)
+    chance = 1 / len(labels.unique()) if balanced else int(labels.bincount().max()) / count
+    return bool(bdtrc(round(score * count) - 1, count, chance) < 0.01)

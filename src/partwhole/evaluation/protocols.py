@@ -6,7 +6,7 @@ from itertools import count, islice
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from partwhole.data import ImageFormat, Source
 from partwhole.data.augment import augment_images
@@ -53,9 +53,6 @@ def head_accuracy(
     recipe, size = head.recipe, max(min(head.recipe.batch_size, len(train)), 2)
     shape = tuple(features(next(train.batches(1)).inputs).shape[1:])
     network = head.build(shape, len(train.classes), layer).to(train.device)
-    for module in network.modules():
-        if isinstance(module, nn.Linear):
-            nn.init.normal_(module.weight, std=math.sqrt(2 / module.out_features))
     optimizer, steps = nesterov(network, recipe.lr), math.ceil(epochs * len(train) / size)
     for step, indices in zip(range(steps), _shuffled(len(train), size), strict=False):
         rate = stepped(step / steps, recipe.epochs, recipe.factor, *recipe.drops)

@@ -86,4 +86,4 @@ def matrices(*rows: list[Tensor | float]) -> Matrices:
     entries = [entry for row in rows for entry in row]
     like = next(entry for entry in entries if isinstance(entry, Tensor))
     full = [e if isinstance(e, Tensor) else torch.full_like(like, e) for e in entries]
-    return torch.stack(full, -1).unflatten(-1, (len(rows), -1))
+    return torch.unflatten(torch.stack(full, -1), -1, (len(rows), -1))

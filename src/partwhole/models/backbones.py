@@ -8,8 +8,16 @@ from torch import Tensor
 from partwhole.geometry import project
 from partwhole.geometry.families import matrices
 from partwhole.models.base import Task
-from partwhole.models.recipes import BackboneName
-from partwhole.nn.backbones import Backbone, Shape, alexnet, fast_backbone, network_in_network
+from partwhole.models.recipes import is_timm
+from partwhole.nn.backbones import (
+    Backbone,
+    Shape,
+    alexnet,
+    fast_backbone,
+    global_average,
+    network_in_network,
+)
+from partwhole.nn.pretrained import PretrainedStem
 from partwhole.nn.sgd import stepped
 from partwhole.nn.stem import halvings
 
@@ -18,15 +26,15 @@ def fast_stem(task: Task) -> str:
     return ",".join([*halvings(*task.image_shape[1:]), "3x48p,3x96p,3x128"])
 
 
-def build_backbone(
-    name: BackboneName, stem: str | None, top: str, shape: Shape, task: Task
-) -> Backbone:
+def build_backbone(name: str, stem: str | None, top: str, shape: Shape, task: Task) -> Backbone:
     if name == "fast":
         return fast_backbone(shape, stem or fast_stem(task), top, task.backend)
+    if is_timm(name):
+        return Backbone(PretrainedStem(name), global_average(), shape)
     return network_in_network(shape, task.backend) if name == "nin" else alexnet(shape)
 
 
-def published_rate(backbone: BackboneName, progress: float) -> float:
+def published_rate(backbone: str, progress: float) -> float:
     """AET's schedule for AlexNet, and RotNet's for the others."""
     if backbone == "alexnet":
         return stepped(progress, 200, 0.1, 100, 150)
@@ -61,7 +69,7 @@ class Views:
     def cut(self, images: Tensor, lookup: Tensor, *, reflect: bool) -> Tensor:
         return project(images, lookup, self.shape[1:], "reflection" if reflect else "zeros")
 
-    def framed(self, images: Tensor, backbone: BackboneName | None) -> Tensor:
+    def framed(self, images: Tensor, backbone: str | None) -> Tensor:
         """AlexNet's dense layers take one size. The other backbones see the whole image."""
         return central(images, *self.shape[1:]) if backbone == "alexnet" else images
 

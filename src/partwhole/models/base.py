@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -15,6 +15,7 @@ from partwhole.models.encoders import Encoder, named_layers, output_of
 from partwhole.models.exhibits import Exhibit
 from partwhole.models.optimizers import MuonAdamW, muon_groups
 from partwhole.models.parses import Parse
+from partwhole.models.team import Team
 from partwhole.ops import Backend
 
 Metrics = dict[str, float]
@@ -28,6 +29,8 @@ class Task:
     classes: Sequence[str] = ()
     """Empty for a model that learns without labels."""
     backend: Backend = "auto"
+    positive: str | None = None
+    """Of two classes, the one that the user named as the one to find."""
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -53,12 +56,21 @@ class Model(nn.Module, ABC):
 
     reads: ClassVar[type[Preprocessing]] = ImageFormat
     supervised: ClassVar[bool]
-    """A supervised run keeps the weights with the best validation accuracy, or for want of one, with
-    the best first measure. Others keep their last, and are shown no label before they are evaluated."""
+    """A supervised run keeps the weights that are best on validation, by "accuracy" or else by the
+    first measure. Others keep their last, and no label reaches their training."""
     probed: ClassVar[bool] = False
     """Whether probes on its features are what scores it. Validation then has labels, to watch."""
     score_meaning: str = ""
     """One sentence that tells a user how to read `scores`."""
+    several_labels: ClassVar[bool] = False
+    """Whether it can learn from items that have several classes. Their labels are marks."""
+    spans_batch: bool = False
+    """Whether its loss calls `whole_batch`, and so cannot take a batch in pieces."""
+    passes: int = 1
+    """About how many times `infer`'s memory a training step takes for each item."""
+    decision_threshold: float | None = None
+    """For two classes, the score of the positive one that parted them best on validation."""
+    process_team = Team()
 
     def __init__(self, config: Any, task: Task) -> None:
         super().__init__()
@@ -67,8 +79,13 @@ class Model(nn.Module, ABC):
         """What only training needs. It is saved in checkpoints, and not with the weights."""
 
     @classmethod
-    def plan_task(cls, config: Any, preprocessing: Preprocessing, data: Collection) -> tuple[Any, Task]:
+    def plan_task(
+        cls, config: Any, preprocessing: Preprocessing, data: Collection
+    ) -> tuple[Any, Task]:
         """The task that the data sets, and the config adapted to it."""
+        has_several = any(item.several is not None for item in data.items)
+        if cls.several_labels and has_several and isinstance(preprocessing, ImageFormat):
+            preprocessing = replace(preprocessing, multi_label=True)
         task = Task(preprocessing, data.learnable_classes() if cls.supervised else [])
         return cls.adapt(config, task), task
 
@@ -120,8 +137,8 @@ class Model(nn.Module, ABC):
         """Scalars to log. The one named "loss" is minimised."""
 
     def whole_batch(self, rows: Tensor) -> Tensor:
-        """A loss that spans the batch declares so by passing its inputs through this."""
-        return rows
+        """A loss that spans the batch passes its inputs through this, to get every process's."""
+        return self.process_team.rows(rows) if self.training else rows
 
     @property
     def revisions(self) -> Sequence[float]:
@@ -191,7 +208,20 @@ class Model(nn.Module, ABC):
 
     @torch.no_grad()
     def infer_all(self, source: Source) -> Inference:
-        results = [self.infer(batch.inputs) for batch in source.batches()]
-        columns = zip(*results, strict=True)
-        joined: list[Any] = [None if c[0] is None else torch.cat(c).cpu() for c in columns]
+        """Each item exactly once. Several processes take the batches in turn, and all get all."""
+        team, whole = self.process_team, None
+        batches = torch.arange(len(source)).split(source.comfortable_batch)
+        # A process with no batch of its own still needs the shapes.
+        for indices in batches[team.rank :: team.size] or [batches[0][:1]]:
+            inferred = self.infer(source.batch(indices).inputs)
+            whole = whole or [
+                None
+                if part is None
+                else torch.zeros(len(source), *part.shape[1:], dtype=part.dtype)
+                for part in inferred
+            ]
+            for rows, part in zip(whole, inferred, strict=True):
+                if rows is not None and part is not None and team.rank < len(batches):
+                    rows[indices] = part.cpu()
+        joined: list[Any] = [None if rows is None else team.total(rows) for rows in whole or ()]
         return Inference(*joined)

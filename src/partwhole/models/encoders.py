@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from partwhole.models.recipes import BackboneName
 from partwhole.nn import Stem
+from partwhole.nn.pretrained import PretrainedStem
 
 
 class Encoder(NamedTuple):
     """A model's first layers, from images in 0 to 1 to a feature map."""
 
-    backbone: BackboneName
+    backbone: str
     module: nn.Module
 
     @property
@@ -24,6 +24,8 @@ class Encoder(NamedTuple):
 
 def named_layers(model: nn.Module) -> dict[str, nn.Module]:
     """The layers of a published backbone by their names, or else each block of each `Stem`."""
+    if pretrained := [module for module in model.modules() if isinstance(module, PretrainedStem)]:
+        return {"backbone": pretrained[0]}
     published = {
         last: module
         for name, module in model.named_modules()

@@ -42,6 +42,14 @@ class Counts(Exhibit):
 
 
 @dataclass(frozen=True)
+class Table(Exhibit):
+    """Text, with a name at the head of each row."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
 class Scatter(Exhibit):
     """Embeddings, which the report maps to the plane. `groups` index `names`."""
 

@@ -1,12 +1,16 @@
 """The settings and published schedules of the models that share AET's backbones."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from partwhole.errors import SettingError
 from partwhole.settings import Settings, require_positive
 
 BackboneName = Literal["fast", "nin", "alexnet"]
+
+
+def is_timm(backbone: str | None) -> bool:
+    return backbone not in (None, *get_args(BackboneName))
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,9 @@ class StartConfig:
 
     init: str | None = None
     """A run whose encoder to start from. It decides the backbone, the stem and the image size."""
-    encoder_rate: float = 0.3
-    """The share of the learning rate that a pretrained encoder gets. Zero freezes it."""
+    encoder_rate: float | None = None
+    """The share of the learning rate that a pretrained encoder gets. Zero freezes it.
+    By default it is 0.3 for a run's encoder, and 0 for a timm backbone."""
 
     def __post_init__(self) -> None:
         require_positive(self, "encoder_rate", or_zero=True)

@@ -32,7 +32,7 @@ class SoftClusters(nn.Module):
                 nn.Linear(width, clusters, False), nn.ReLU(), nn.BatchNorm1d(clusters)
             )
         else:
-            # Wide enough that the first posteriors are soft, and centres far enough apart to differ.
+            # Wide enough that the first posteriors are soft, with centres far enough apart to tell.
             self.log_variance = nn.Parameter(
                 torch.full((clusters, width), math.log(width / 36) / 2)
             )

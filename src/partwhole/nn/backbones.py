@@ -2,13 +2,13 @@
 
 import math
 from collections import OrderedDict
-from typing import Literal
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.errors import SettingError
+from partwhole.nn.pretrained import PretrainedStem
 from partwhole.nn.stem import Stem
 from partwhole.ops import Backend
 
@@ -95,8 +95,10 @@ def alexnet_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def published_stem(name: Literal["nin", "alexnet"], channels: int, backend: Backend) -> nn.Module:
-    """NIN up to its second block, or AlexNet up to its fourth convolution."""
+def published_stem(name: str, channels: int, backend: Backend) -> nn.Module:
+    """NIN up to its second block, or AlexNet up to its fourth convolution, or timm's network."""
+    if name not in ("nin", "alexnet"):
+        return PretrainedStem(name)
     if name == "nin":
         return _named(
             standardise=Standardise(channels, CIFAR),

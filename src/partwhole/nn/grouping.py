@@ -18,8 +18,10 @@ class Pointwise(nn.Sequential):
     """Layers on the last axis. Batch norm within it spans all the other axes."""
 
     def forward(self, rows: Tensor) -> Tensor:
-        flat: Tensor = super().forward(rows.flatten(0, -2))
-        return flat.unflatten(0, rows.shape[:-1])
+        flat = rows.flatten(0, -2)
+        for layer in self:
+            flat = layer(flat)
+        return torch.unflatten(flat, 0, rows.shape[:-1])
 
 
 def pointwise(*widths: int, bias: bool = False) -> Pointwise:
@@ -38,7 +40,7 @@ def shuffle_scales(scales: Sequence[Float[Tensor, "*batch width"]]) -> Float[Ten
 class MultiScaleGrouping(nn.Module):
     """Describe each centre by its k nearest points, for several k, with an MLP for each.
 
-        scale[t] = after_t(centre, max over the k_t nearest j of MLP_t(features_j, point_j - centre))
+        scale[t] = after_t(centre, max over k_t nearest j of MLP_t(features_j, point_j - centre))
 
     The first layer is linear, so it is applied to each point before the neighbours are gathered.
     If it is the only one, batch norm and ReLU follow the maximum, and nothing is gathered at all.
@@ -110,4 +112,4 @@ def interpolate(
         mode="sum",
         per_sample_weights=weights.flatten(0, 1),
     )
-    return mixed.unflatten(0, points.shape[:2])
+    return torch.unflatten(mixed, 0, points.shape[:2])

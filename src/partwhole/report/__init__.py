@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from partwhole.models.base import Model
-from partwhole.models.exhibits import Chart, Counts, Exhibit
+from partwhole.models.exhibits import Chart, Counts, Exhibit, Table
 from partwhole.report import figures
 from partwhole.settings import setting_names
 from partwhole.training.record import Record
-from partwhole.wording import shown_metric
+from partwhole.wording import remarks, shown_metrics
 
 
 def render_report(
@@ -23,7 +23,29 @@ def render_report(
     exhibits: Sequence[Exhibit],
     samples: bool,
 ) -> str:
-    """The page. The user's words reach it only through the template, which escapes them."""
+    data = PurePath(record.location).name if record.location else "data in memory"
+    return _template("page.html").render(
+        record=record,
+        title=f"{record.model} on {data}",
+        parameters=model.size,
+        step=step,
+        last=history[-1] if history else None,
+        evaluation=evaluation,
+        shown_metrics=shown_metrics,
+        remarks=remarks,
+        curves=figures.curves(history),
+        exhibits=[e for e in exhibits if samples or isinstance(e, Counts | Chart | Table)],
+        samples=samples and bool(exhibits),
+        settings=_shown_settings(record),
+    )
+
+
+def render_contact_sheet(title: str, facts: Mapping[str, Any], exhibits: Sequence[Exhibit]) -> str:
+    return _template("contacts.html").render(title=title, facts=facts, exhibits=exhibits)
+
+
+def _template(name: str) -> Template:
+    """The user's words reach a page only through its template, which escapes them."""
     environment = Environment(
         loader=PackageLoader(__name__, "."),
         autoescape=True,
@@ -41,20 +63,7 @@ def render_report(
         "largest_counts": figures.largest_counts,
         "thousands": "{:,}".format,
     }
-    return environment.get_template("page.html").render(
-        record=record,
-        data=PurePath(record.location).name if record.location else "data in memory",
-        parameters=model.size,
-        step=step,
-        last=history[-1] if history else None,
-        evaluation=evaluation,
-        dots=figures.dots,
-        shown_metric=shown_metric,
-        curves=figures.curves(history),
-        exhibits=[e for e in exhibits if samples or isinstance(e, Counts | Chart)],
-        samples=samples and bool(exhibits),
-        settings=_shown_settings(record),
-    )
+    return environment.get_template(name, globals={"dots": figures.dots})
 
 
 def _shown_settings(record: Record) -> dict[str, Any]:

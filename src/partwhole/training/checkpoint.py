@@ -7,6 +7,7 @@ from pathlib import Path
 from torch import Tensor
 from torch.optim import Optimizer
 
+from partwhole.errors import RunError
 from partwhole.models.base import Model
 from partwhole.training.folder import load_tensors, save_tensors
 
@@ -28,7 +29,7 @@ class State:
     """How long the last validation took, to leave time for the final one."""
     finished: bool = False
     best: float | None = None
-    """The best validation accuracy."""
+    """The best validation score."""
     unlogged: dict[str, list[float]] = field(default_factory=dict)
     """For each loss, its sum and its count since the last logged line."""
 
@@ -53,6 +54,9 @@ def load_checkpoint(path: Path, model: Model, optimizer: Optimizer) -> State:
                 model.memory[name] = tensor
             case ["optimizer", index, name]:
                 slots[int(index)][name] = tensor
-    model.load_state_dict(weights)
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
-    return State(**notes)
+    try:
+        model.load_state_dict(weights)
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
+        return State(**notes)
+    except (RuntimeError, ValueError, TypeError) as error:
+        raise RunError(f"{path} does not fit the run's run.json. Restore both together.") from error

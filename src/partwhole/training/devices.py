@@ -1,15 +1,10 @@
-"""Turning the device and precision settings into a Fabric."""
+"""Finding the device that a setting names."""
 
-import logging
 import re
-from typing import TYPE_CHECKING, Any
 
 import torch
 
 from partwhole.errors import SettingError
-
-if TYPE_CHECKING:
-    from lightning_fabric import Fabric
 
 
 def available_devices() -> list[str]:
@@ -26,11 +21,3 @@ def find_device(name: str) -> torch.device:
             f"There is no device {name!r} here. Choose from: {', '.join(available)}."
         )
     return torch.device(full)
-
-
-def make_fabric(device: torch.device, precision: Any) -> "Fabric":
-    from lightning_fabric import Fabric
-
-    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
-    devices = [device.index] if device.type == "cuda" else 1
-    return Fabric(accelerator=device.type, devices=devices, precision=precision)

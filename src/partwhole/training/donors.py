@@ -1,5 +1,6 @@
-"""Starting a classifier from the encoder of another run."""
+"""Starting a classifier from a pretrained encoder: that of another run, or one of timm's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,53 +8,71 @@ from typing import Any
 from partwhole.data import ImageFormat, Preprocessing
 from partwhole.errors import RunError, SettingError
 from partwhole.models.encoders import Encoder
+from partwhole.models.recipes import is_timm
+from partwhole.nn.pretrained import PretrainedStem, timm_size
 from partwhole.settings import Settings
 from partwhole.training.folder import RunFolder
 
 
 @dataclass(frozen=True)
 class Donor:
-    path: Path
-    encoder: Encoder
-    images: ImageFormat
+    encoder: Callable[[], Encoder]
+    fields: dict[str, Any]
+    """What the new model's config must have to take the encoder."""
+    size: tuple[int, int]
+    channels: int | None
+    """None if it takes both grey and colour."""
 
-    def suit(
-        self, settings: Settings[Any], preprocessing: Preprocessing
-    ) -> tuple[Settings[Any], Preprocessing]:
-        """Give the new model this encoder's layers, and the images its channels and size."""
-        assert isinstance(preprocessing, ImageFormat)
-        config, encoder = settings.model, self.encoder
-        if config.recipe != "fast":
-            raise SettingError("--model.init needs the default preset.")
-        if config.stem not in (None, encoder.stem) or config.backbone not in (
-            *(None, "fast", encoder.backbone),
-        ):
+    def suit(self, settings: Settings[Any]) -> Settings[Any]:
+        if settings.model.recipe != "fast":
+            raise SettingError("A pretrained encoder needs the default preset.")
+        data = replace(settings.data, size=settings.data.size or self.size)
+        return replace(settings, model=replace(settings.model, **self.fields), data=data)
+
+    def suit_images(self, images: Preprocessing) -> Preprocessing:
+        assert isinstance(images, ImageFormat)
+        if self.channels != images.channels and not {self.channels, images.channels} <= {
+            None,
+            1,
+            3,
+        }:
             raise SettingError(
-                f"--model.init takes the stem and backbone of {self.path}. Leave them out."
+                f"The pretrained encoder takes {self.channels or 3} channels, and these are "
+                f"{images}."
             )
-        channels, height, width = self.images.shape
-        if channels != preprocessing.channels and {channels, preprocessing.channels} != {1, 3}:
-            raise SettingError(
-                f"{self.path} was trained on {self.images}, and these are {preprocessing}."
-            )
-        if settings.data.size:
-            _, height, width = preprocessing.shape
-        config = replace(config, init=str(self.path), backbone=encoder.backbone, stem=encoder.stem)
-        images = replace(preprocessing, channels=channels, height=height, width=width)
-        return replace(settings, model=config), images
+        return replace(images, channels=self.channels or images.channels)
 
 
 def find_donor(settings: Settings[Any]) -> Donor | None:
-    """The run that the model's `init` setting names, if it has one."""
-    if not (given := getattr(settings.model, "init", None)):
-        return None
-    folder = RunFolder(Path(given).expanduser())
+    """What the model's `init` or `backbone` setting names, if it has them."""
+    config = settings.model
+    if getattr(config, "init", None):
+        return _run_donor(config)
+    if hasattr(config, "init") and is_timm(name := config.backbone):
+        size = timm_size(name, settings.data.size)
+        return Donor(lambda: Encoder(name, PretrainedStem(name, download=True)), {}, size, None)
+    return None
+
+
+def _run_donor(config: Any) -> Donor:
+    folder = RunFolder(Path(config.init).expanduser())
     record = folder.read_record()
-    model = record.build_model("auto")
-    if (encoder := model.shared_encoder()) is None or not isinstance(record.preprocessing, ImageFormat):
+    model, images = record.build_model("auto"), record.preprocessing
+    if (encoder := model.shared_encoder()) is None or not isinstance(images, ImageFormat):
         raise RunError(
-            f"{given} is a {record.preset} run of {record.model}, which has no encoder to start "
+            f"{config.init} is a {record.preset} run of {record.model}, which has no encoder to "
+            "start "
             "from.\nGive a run of aet, rotnet, cnn or the default capsnet."
         )
+    backbones = None, "fast", encoder.backbone
+    if config.stem not in (None, encoder.stem) or config.backbone not in backbones:
+        raise SettingError(
+            f"--model.init takes the stem and backbone of {config.init}. Leave them out."
+        )
     folder.load_weights(model)
-    return Donor(folder.path.resolve(), encoder, record.preprocessing)
+    fields = {
+        "init": str(folder.path.resolve()),
+        "backbone": encoder.backbone,
+        "stem": encoder.stem,
+    }
+    return Donor(lambda: encoder, fields, images.shape[1:], images.channels)

@@ -1,6 +1,7 @@
 """The files of a run."""
 
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,17 +11,27 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from filelock import FileLock, Timeout
-from torch import Tensor, nn
+from torch import Tensor
 
 from partwhole.errors import RunError
 from partwhole.files import write_file
+from partwhole.models.base import Model
 from partwhole.training.record import Record
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    total = 0
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+    return str(total)
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_file(path, safetensors.torch.save(plain, {"notes": json.dumps(notes)}))
+    metadata = {"notes": json.dumps(notes), "crc32": _checksum(plain)}
+    write_file(path, safetensors.torch.save(plain, metadata))
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
@@ -28,8 +39,11 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
         with safetensors.safe_open(path, "pt") as file:
             # Copies, so that nothing stays mapped to a file that training will replace.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return tensors, json.loads((file.metadata() or {}).get("notes", "{}"))
-    except (OSError, safetensors.SafetensorError) as error:
+            metadata = file.metadata() or {}
+        if "crc32" in metadata and metadata["crc32"] != _checksum(tensors):
+            raise ValueError("its checksum does not match")
+        return tensors, json.loads(metadata.get("notes", "{}"))
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise RunError(f"{path} is damaged ({error}). Restore it, or train again.") from error
 
 
@@ -50,6 +64,10 @@ class RunFolder:
         return self.path / "checkpoint" / "state.safetensors"
 
     @property
+    def manifest(self) -> Path:
+        return self.path / "checkpoint" / "items.json"
+
+    @property
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
 
@@ -64,30 +82,45 @@ class RunFolder:
         return cls(next(path for path in paths if not path.exists()))
 
     def require_free(self) -> None:
+        """A command that was killed before it wrote run.json leaves a folder that is still free."""
         if self.record.exists():
             raise RunError(
                 f"{self.path} already holds a run.\n"
                 f"Choose another --out, or continue it with: partwhole resume {self.path}"
             )
-        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+        ours = {self.checkpoint.parent, self._lock, self.manifest, *self._drafts()}
+        if self.path.is_file() or any(path not in ours for path in self.path.rglob("*")):
             raise RunError(f"{self.path} already exists. Give --out a new or empty folder.")
 
-    def create(self, record: Record) -> None:
-        self.require_free()
+    @property
+    def _lock(self) -> Path:
+        return self.checkpoint.with_name("lock")
+
+    def _drafts(self) -> list[Path]:
+        """What a killed command was writing. A report may be written while a run trains."""
+        files = self.record, self.weights, self.checkpoint, self.metrics, self.manifest
+        return [draft for file in files for draft in file.parent.glob(f".{file.name}.*.tmp")]
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the right to start a run here. Of two commands that race, one is refused."""
         try:
-            # Only one of two commands that race for the folder can make this.
-            self.checkpoint.parent.mkdir(parents=True)
+            self.checkpoint.parent.mkdir(parents=True, exist_ok=True)
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise RunError(
                 f"Cannot make a run in {self.path}: {error.strerror}. Choose another --out."
             ) from error
-        self.write_record(record)
+        with self.locked():
+            self.require_free()
+            yield
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the right to train in this folder."""
         try:
-            with FileLock(self.checkpoint.with_name("lock"), blocking=False):
+            with FileLock(self._lock, blocking=False):
+                for draft in self._drafts():
+                    draft.unlink()
                 yield
         except Timeout as error:
             raise RunError(f"Another command is training {self.path}. Wait for it.") from error
@@ -105,7 +138,7 @@ class RunFolder:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise RunError(f"Cannot open {self.record}: {reason}.") from error
 
-    def load_weights(self, model: nn.Module) -> int | None:
+    def load_weights(self, model: Model) -> int | None:
         """Put the weights to use into `model`, and return the step that they come from."""
         if not self.weights.exists():
             raise RunError(
@@ -119,6 +152,7 @@ class RunFolder:
             raise RunError(
                 f"{self.weights} does not fit the model in {self.record}. Restore both together."
             ) from error
+        model.decision_threshold = notes.get("threshold")
         step: int | None = notes.get("step")
         return step
 

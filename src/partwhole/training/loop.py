@@ -1,25 +1,33 @@
 """The one loop that trains every model."""
 
+import logging
 import math
 import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 from torch import Tensor
 
 from partwhole.data import Source
 from partwhole.errors import Diverged, Interrupted, RunError
+from partwhole.evaluation.classification import beats_guessing
 from partwhole.models.base import Metrics, Model
+from partwhole.models.team import Team
 from partwhole.settings import Settings
 from partwhole.training.checkpoint import State, load_checkpoint, save_checkpoint
-from partwhole.training.devices import make_fabric
 from partwhole.training.folder import RunFolder, save_tensors
-from partwhole.training.progress import Display
-from partwhole.training.seeding import batch_indices, seeded, steps_per_epoch
+from partwhole.training.progress import Display, board
+from partwhole.training.seeding import balanced_pool, batch_indices, seeded, steps_per_epoch
 from partwhole.training.signals import stop_requests
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
+
+log = logging.getLogger("partwhole")
 
 VALIDATIONS_PER_PHASE = 10
 MOST_STEPS_BETWEEN_VALIDATIONS = 5000
@@ -36,11 +44,22 @@ class Trainer:
         model: Model,
         train: Source,
         validation: Source,
+        fabric: "Fabric",
+        team: Team,
     ) -> None:
-        self.folder, self.settings, self.model = folder, settings, model
-        self.train, self.validation = train, validation
-        self.fabric = make_fabric(train.device, settings.precision)
-        optimizer = model.to(train.device).train().optimizer(settings.lr, settings.batch_size)
+        self.folder, self.settings, self.model, self.fabric = folder, settings, model, fabric
+        self.train, self.validation = (
+            replace(s, device=fabric.device) for s in (train, validation)
+        )
+        self.team = model.process_team = team
+        self.pool = torch.arange(len(train))
+        if (
+            settings.data.balance == "rare"
+            and train.labels is not None
+            and not train.has_point_labels
+        ):
+            self.pool = balanced_pool(train.labels)
+        optimizer = model.to(fabric.device).train().optimizer(settings.lr, settings.batch_size)
         self.peak_rates = [group["lr"] for group in optimizer.param_groups]
         self.state = State()
         if folder.checkpoint.exists():
@@ -81,16 +100,30 @@ class Trainer:
 
     def fit(self, *, quiet: bool) -> None:
         state = self.state
-        self.folder.rewind_history(state.step)
+        if self.team.leads:
+            self.folder.rewind_history(state.step)
         self._checkpoint()
         origin = time.monotonic() - state.elapsed
-        with Display(quiet=quiet) as display, stop_requests() as stop:
+        boards = (
+            self.folder.path / "tensorboard"
+            if self.settings.tensorboard and self.team.leads
+            else None
+        )
+        with (
+            Display(quiet=quiet) as display,
+            stop_requests() as stop,
+            board(boards, state.step) as plot,
+        ):
             with self._inspecting():
                 self.model.prepare(self.train)
             progress = self.progress()
             while not state.finished:
                 losses = self.step(progress)
-                state.elapsed = time.monotonic() - origin
+                now = time.monotonic()
+                # Every process acts on the same clock, and on a request that any one of them got.
+                state.elapsed, state.wrap_up, unsaved, stops = self.team.largest(
+                    now - origin, state.wrap_up, now - self.saved_at, stop.is_set()
+                )
                 before, progress = progress, max(progress, self.progress())
                 state.finished = progress >= 1
                 if any(before < mark <= progress < 1 for mark in self.model.revisions):
@@ -99,35 +132,27 @@ class Trainer:
                 validates = state.finished or _is_validation_due(state.step, before, progress)
                 measures = self._validate() if validates else {}
                 if validates or state.step % self.settings.log_every == 0:
-                    self._log(measures)
+                    plot(self._log(measures))
                 display.update(state.step, progress, losses | measures)
-                overdue = time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS
-                if validates or overdue:
+                if validates or unsaved > SECONDS_BETWEEN_CHECKPOINTS:
                     self._checkpoint()
-                if stop.is_set() and not state.finished:
+                if stops and not state.finished:
                     self._interrupted()
 
     def step(self, progress: float) -> Metrics:
         """Train on one batch, and return its losses."""
-        state, settings = self.state, self.settings
+        state = self.state
         start = time.perf_counter()
         rate = self.model.rate(state.step - state.phase_step, progress)
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * rate
         # Weights are known to be good only once they have given a finite loss.
         weights = self._copy_weights() if state.step % 20 == 0 else None
-        indices = batch_indices(len(self.train), settings.batch_size, settings.seed, state.step)
-        with seeded(settings.seed, state.step, device=self.train.device):
-            batch = self.train.batch(indices, augment=True)
-            with self.fabric.autocast():
-                losses = self.wrapped.loss(batch, progress)
-        values = {name: loss.item() for name, loss in losses.items()}
+        values = self._gradients(progress)
         if not math.isfinite(values["loss"]):
             self._diverged()
         if weights is not None:
             self.last_good = state.step, weights
-        self.optimizer.zero_grad()
-        self.fabric.backward(losses["loss"])
         if (most := self.model.largest_gradient) is not None:
             self.fabric.clip_gradients(
                 self.wrapped, self.optimizer, max_norm=most, error_if_nonfinite=False
@@ -140,11 +165,35 @@ class Trainer:
             state.unlogged[name] = [total + value, count + 1]
         return values
 
+    def _gradients(self, progress: float) -> Metrics:
+        """Of the whole batch, of which each process takes its share, in `accumulate` pieces."""
+        settings, team, step = self.settings, self.team, self.state.step
+        size = min(settings.batch_size, len(self.train)) // team.size * team.size
+        indices = self.pool[batch_indices(len(self.pool), size, settings.seed, step)]
+        pieces = indices.view(team.size, -1)[team.rank].tensor_split(settings.accumulate)
+        self.optimizer.zero_grad()
+        sums = []
+        for at, piece in enumerate(pieces, 1):
+            key = [team.rank, at] if team.size * len(pieces) > 1 else []
+            with self.fabric.no_backward_sync(
+                self.wrapped, enabled=team.size > 1 and at < len(pieces)
+            ):
+                with seeded(settings.seed, step, *key, device=self.train.device):
+                    batch = self.train.batch(piece, augment=True)
+                    with self.fabric.autocast():
+                        losses = self.wrapped.loss(batch, progress)
+                share = len(piece) * team.size / size
+                self.fabric.backward(losses["loss"] * share)
+            sums.append(torch.stack([loss.detach().double() for loss in losses.values()]) * share)
+        means = team.total(torch.stack(sums).sum(0)) / team.size
+        return dict(zip(losses, means.tolist(), strict=True))
+
     @contextmanager
     def _inspecting(self) -> Iterator[None]:
         """Evaluation mode, without gradients, and with randomness that the seed alone decides."""
         self.model.eval()
         with torch.no_grad(), seeded(self.settings.seed, device=self.train.device):
+            self.team.follow(self.model)
             yield
         self.model.train()
 
@@ -153,21 +202,43 @@ class Trainer:
         self._require_finite()
         with self._inspecting():
             measures = self.model.validate(self.validation)
-        score = measures.get("accuracy", next(iter(measures.values()), 0))
         if not self.model.supervised:
             self._save_for_use()
-        elif self.state.best is None or score >= self.state.best:
-            self.state.best = score
-            self._save_for_use()
+        elif self.state.best is None or self._score(measures) >= self.state.best:
+            self.state.best = self._score(measures)
+            self._save_for_use(measures.get("threshold"))
         self.state.wrap_up = time.monotonic() - start
         return {f"validation_{name}": value for name, value in measures.items()}
 
-    def _log(self, measures: Metrics) -> None:
+    @property
+    def _is_balanced(self) -> bool:
+        return len(self.pool) > len(self.train)
+
+    def _score(self, measures: Metrics) -> float:
+        """Where rare classes are repeated in training, each class counts the same here too."""
+        names = ["balanced_accuracy"] * self._is_balanced + ["accuracy", *measures]
+        return measures[next(name for name in names if name in measures)]
+
+    def warn_of_chance(self) -> None:
+        best, labels = self.state.best, self.validation.labels
+        if best is None or labels is None or labels.ndim != 1:
+            return
+        if not beats_guessing(best, labels, balanced=self._is_balanced):
+            log.warning(
+                "Validation accuracy (%s of %d) is not clearly above chance. "
+                "Check the labels, add data, or train for longer.",
+                *(f"{best:.1%}", len(labels)),
+            )
+
+    def _log(self, measures: Metrics) -> Metrics:
         state = self.state
         line = {"step": state.step, "seconds": round(state.seconds, 4)}
         means = {name: total / count for name, (total, count) in state.unlogged.items()}
-        self.folder.log(line | means | {"lr": self.optimizer.param_groups[0]["lr"]} | measures)
+        line |= means | {"lr": self.optimizer.param_groups[0]["lr"]} | measures
+        if self.team.leads:
+            self.folder.log(line)
         state.unlogged = {}
+        return line
 
     def _copy_weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
@@ -179,14 +250,17 @@ class Trainer:
         if not all(t.isfinite().all() for t in [*outputs[:2], *self.model.state_dict().values()]):
             self._diverged()
 
-    def _save_for_use(self) -> None:
+    def _save_for_use(self, threshold: float | None = None) -> None:
         with self._inspecting():
             self.model.settle(self.train)
-        save_tensors(self.folder.weights, self.model.state_dict(), {"step": self.state.step})
+        if self.team.leads:
+            notes = {"step": self.state.step, "threshold": threshold}
+            save_tensors(self.folder.weights, self.model.state_dict(), notes)
 
     def _checkpoint(self) -> None:
         self._require_finite()
-        save_checkpoint(self.folder.checkpoint, self.state, self.model, self.optimizer)
+        if self.team.leads:
+            save_checkpoint(self.folder.checkpoint, self.state, self.model, self.optimizer)
         self.saved_at = time.monotonic()
 
     def _interrupted(self) -> NoReturn:

@@ -1,8 +1,10 @@
-"""Showing how training goes: a bar in a terminal, plain lines anywhere else."""
+"""Showing how training goes: a bar in a terminal, plain lines anywhere else, and TensorBoard."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console
@@ -51,3 +53,19 @@ class Display:
         if self._plain and (measures or now - self._printed > SECONDS_BETWEEN_LINES):
             print(f"{progress:4.0%}", *words, sep="  ", flush=True)
             self._printed = now
+
+
+@contextmanager
+def board(folder: Path | None, step: int) -> Iterator[Callable[[Mapping[str, float]], None]]:
+    """A function that logs a line to TensorBoard, which forgets any that came after `step`."""
+    if folder is None:
+        yield lambda line: None
+        return
+    from torch.utils.tensorboard import SummaryWriter
+
+    def plot(line: Mapping[str, float]) -> None:
+        for name in line.keys() - {"step"}:
+            writer.add_scalar(name, line[name], line["step"])
+
+    with SummaryWriter(folder, purge_step=step + 1) as writer:
+        yield plot

@@ -1,6 +1,7 @@
 """run.json: all that is needed to rebuild a run's model and to find its split again."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from itertools import groupby
@@ -15,7 +16,8 @@ from partwhole.ops import Backend
 from partwhole.settings import Settings, updated
 from partwhole.training.seeding import seeded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds fields to format 1. Their defaults are what format 1 did, so it reads as it is."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,23 @@ class Record:
     fingerprint: str
     split: Split
     versions: dict[str, str]
+    skipped: list[str]
+    """The digests of the files that could not be read, and were left out."""
 
     def build_model(self, backend: Backend) -> Model:
         """The untrained model, with the initial weights that the seed gives."""
         model_class = find_system(self.model).model_class()
+        task = Task(self.preprocessing, self.classes, backend, self.settings.data.positive)
         with seeded(self.settings.seed):
-            return model_class(self.settings.model, Task(self.preprocessing, self.classes, backend))
+            return model_class(self.settings.model, task)
 
-    def open(self, data: Data = None, class_depth: int | None = None) -> Collection:
-        """List `data`, or else the run's own, as training did."""
-        kind, depth = type(self.preprocessing), class_depth or self.settings.data.class_depth
-        return open_data(self.location if data is None else data, kind, depth)
+    def open(self, data: Data = None, reading: Mapping[str, Any] | None = None) -> Collection:
+        """List `data`, or else the run's own, as training did but for the settings in `reading`."""
+        settings = updated(self.settings.data, reading or {})
+        found = open_data(
+            self.location if data is None else data, type(self.preprocessing), settings
+        )
+        return found.without(set(map(bytes.fromhex, self.skipped))) if self.skipped else found
 
     def to_json(self) -> str:
         document = {
@@ -50,7 +58,11 @@ class Record:
             "config": asdict(self.settings),
             "classes": self.classes,
             "preprocessing": vars(self.preprocessing),
-            "data": {"location": self.location, "fingerprint": self.fingerprint},
+            "data": {
+                "location": self.location,
+                "fingerprint": self.fingerprint,
+                "skipped": self.skipped,
+            },
             "split": {
                 "count": self.split.count,
                 "validation": _as_ranges(self.split.validation),
@@ -79,6 +91,7 @@ class Record:
             document["data"]["fingerprint"],
             Split(split["count"], _from_ranges(split["validation"]), _from_ranges(split["test"])),
             document["versions"],
+            document["data"].get("skipped", []),
         )
 
 

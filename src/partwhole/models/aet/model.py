@@ -71,6 +71,7 @@ class AET(Pretext):
     def __init__(self, config: AETConfig, task: Task) -> None:
         super().__init__(config, task)
         assert config.outputs is not None
+        self.passes = 2 * (1 + config.copies) if config.backbone != "fast" else 1 + config.copies
         self.decoder = nn.Linear(2 * self.backbone.width, config.outputs)
         if config.backbone == "nin":
             nn.init.zeros_(self.decoder.bias)
@@ -194,7 +195,7 @@ class AET(Pretext):
 
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         if self._is_registered():
-            yield self._warps(next(source.sample(14).batches()).inputs)
+            yield self._warps(next(source.sample(14).batches(14)).inputs)
         yield from super().exhibits(source)
 
     def _warps(self, images: Tensor) -> Sheet:

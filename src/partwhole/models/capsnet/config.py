@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from partwhole.models.recipes import BackboneName, StartConfig
+from partwhole.errors import SettingError
+from partwhole.models.recipes import StartConfig
 from partwhole.settings import DataSettings, Settings, require_positive
 
 
@@ -11,8 +12,9 @@ from partwhole.settings import DataSettings, Settings, require_positive
 class CapsNetConfig(StartConfig):
     """The network."""
 
-    backbone: BackboneName = "fast"
-    """What the capsules sit on: the stem, or the first layers of Network in Network or AlexNet."""
+    backbone: str = "fast"
+    """What the capsules sit on: the stem, the first layers of nin or alexnet, or a pretrained
+    network by its timm name, such as resnet18.a1_in1k."""
     stem: str | None = None
     """The convolutions, such as 3x32p,3x48,3/2x64: KERNEL[/STRIDE]xCHANNELS, with p to pool.
     By default they follow the image size."""
@@ -22,8 +24,10 @@ class CapsNetConfig(StartConfig):
     """Numbers in a primary capsule."""
     primary_kernel: int = 3
     """The kernel of the convolution that makes them."""
-    primary_stride: int = 1
-    """Its stride."""
+    primary_stride: int | None = None
+    """Its stride. By default 1, or 2 for more than 32 classes, which keeps the votes few."""
+    dropout: float = 0.0
+    """The share of the primary capsules that training drops."""
     class_dim: int = 16
     """Numbers in a class capsule."""
     iterations: int = 3
@@ -36,6 +40,9 @@ class CapsNetConfig(StartConfig):
     """Give class capsules a bias."""
     decoder: tuple[int, ...] = (128, 256)
     """The widths of the decoder's hidden layers."""
+    decoder_shrink: int | None = None
+    """The decoder draws at this fraction of each side, and is enlarged. By default it draws at most
+    64 x 64 pixels."""
     reconstruction_weight: float | None = None
     """The weight of the summed squared error. By default 0.0005, scaled to 784 pixel values."""
     recipe: Literal["fast", "paper", "official"] = "fast"
@@ -44,7 +51,9 @@ class CapsNetConfig(StartConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "primary_types", "primary_dim", "primary_kernel", "primary_stride")
-        require_positive(self, "class_dim", "iterations", "decoder")
+        require_positive(self, "class_dim", "iterations", "decoder", "decoder_shrink")
+        if not 0 <= self.dropout < 1:
+            raise SettingError(f"dropout must be from 0 to below 1, but is {self.dropout}.")
         require_positive(self, "reconstruction_weight", or_zero=True)
 
 
@@ -55,6 +64,7 @@ _PAPER = Settings(
         primary_kernel=9,
         primary_stride=2,
         decoder=(512, 1024),
+        decoder_shrink=1,
         reconstruction_weight=0.0005,
         recipe="paper",
     ),

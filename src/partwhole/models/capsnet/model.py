@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -25,6 +26,7 @@ from partwhole.nn import (
     reconstruction_loss,
 )
 from partwhole.nn.backbones import output_shape, published_stem
+from partwhole.nn.losses import class_mask
 from partwhole.nn.stem import halvings
 
 
@@ -44,7 +46,14 @@ class CapsNet(FineTuner):
         if weight is None:
             weight = 0.0005 * (784 / math.prod(task.image_shape))
         stem = (config.stem or default_stem(task)) if config.backbone == "fast" else None
-        return replace(config, stem=stem, reconstruction_weight=weight)
+        return replace(
+            config,
+            stem=stem,
+            primary_stride=config.primary_stride or 1 + (len(task.classes) > 32),
+            decoder_shrink=config.decoder_shrink
+            or math.ceil(math.sqrt(math.prod(task.image_shape[1:])) / 64),
+            reconstruction_weight=weight,
+        )
 
     def __init__(self, config: CapsNetConfig, task: Task) -> None:
         super().__init__(config, task)
@@ -55,7 +64,7 @@ class CapsNet(FineTuner):
             config.primary_types,
             config.primary_dim,
             config.primary_kernel,
-            config.primary_stride,
+            config.primary_stride or 1,
             config.primary_kernel // 2 if fast else 0,
             batch_norm=fast,
             # The authors' code passes primary capsules through one round of uniform routing.
@@ -73,7 +82,9 @@ class CapsNet(FineTuner):
             detach=config.detach,
             backend=task.backend,
         )
-        self.decoder = MaskedDecoder(classes, config.class_dim, task.image_shape, config.decoder)
+        self.decoder = MaskedDecoder(
+            classes, config.class_dim, task.image_shape, config.decoder, config.decoder_shrink or 1
+        )
         self._initialise()
 
     def _build_stem(self) -> tuple[nn.Module, tuple[int, ...]]:
@@ -115,7 +126,8 @@ class CapsNet(FineTuner):
     def capsules(
         self, images: Float[Tensor, "batch channels height width"]
     ) -> Float[Tensor, "batch classes class_dim"]:
-        wholes: Tensor = self.routing(self.primary(self.stem(images)))
+        parts = F.dropout1d(self.primary(self.stem(images)), self.config.dropout, self.training)
+        wholes: Tensor = self.routing(parts)
         return wholes
 
     def infer(self, inputs: Tensor) -> Inference:
@@ -146,7 +158,8 @@ class CapsNet(FineTuner):
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         yield from super().exhibits(source)
         assert source.labels is not None
-        firsts = [int((source.labels == label).byte().argmax()) for label in source.labels.unique()]
+        marks = class_mask(source.labels, (len(source), len(self.labels)))
+        firsts = marks.argmax(0)[marks.any(0).bool()].tolist()
         spaced = torch.linspace(0, len(source) - 1, 12).long().tolist()
         shown = list(dict.fromkeys(firsts + spaced))[:12]
         images = source.batch(torch.tensor(shown)).inputs

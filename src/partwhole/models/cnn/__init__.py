@@ -5,7 +5,7 @@ from typing import Literal
 
 from partwhole.errors import SettingError
 from partwhole.models import System
-from partwhole.models.recipes import BackboneConfig, BackboneName, StartConfig, on_imagenet, require_view
+from partwhole.models.recipes import BackboneConfig, StartConfig, on_imagenet, require_view
 from partwhole.settings import DataSettings, Settings, require_positive
 
 
@@ -13,8 +13,9 @@ from partwhole.settings import DataSettings, Settings, require_positive
 class CNNConfig(StartConfig):
     """The network."""
 
-    backbone: BackboneName | None = None
-    """One of aet's backbones, under a linear layer. By default the network matches capsnet."""
+    backbone: str | None = None
+    """fast, nin or alexnet as for aet, or a timm name such as resnet18.a1_in1k, under a linear
+    layer. By default the network matches capsnet."""
     stem: str | None = None
     """The convolutions, written as for capsnet. By default they are capsnet's own, or aet's."""
     top: str = BackboneConfig.top

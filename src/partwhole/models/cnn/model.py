@@ -44,6 +44,9 @@ class CNN(FineTuner):
 
     def __init__(self, config: CNNConfig, task: Task) -> None:
         super().__init__(config, task)
+        self._has_several = task.preprocessing.multi_label
+        if self._has_several:
+            self.score_meaning = "A score is the probability that a class is present."
         self.views = Views(task.image_shape, config.view, config.jitter, mirror=True)
         self.stem: nn.Module
         self.dense: nn.Module
@@ -75,7 +78,8 @@ class CNN(FineTuner):
 
     def infer(self, inputs: Tensor) -> Inference:
         embedding = self.embed(inputs)
-        return Inference(self.head(embedding).softmax(1), embedding)
+        logits = self.head(embedding)
+        return Inference(logits.sigmoid() if self._has_several else logits.softmax(1), embedding)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         assert batch.labels is not None
@@ -83,6 +87,9 @@ class CNN(FineTuner):
         if not fast and self.config.backbone:
             images = self.views.cut(images, self.views.sample(len(images)), reflect=False)
         logits = self.head(self.embed(images))
+        if self._has_several:
+            marks = batch.labels.to(logits.dtype)
+            return {"loss": F.binary_cross_entropy_with_logits(logits, marks) * marks.shape[1]}
         return {"loss": F.cross_entropy(logits, batch.labels, label_smoothing=0.1 * fast)}
 
     def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:

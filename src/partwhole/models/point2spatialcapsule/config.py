@@ -47,7 +47,7 @@ class SpatialCapsuleConfig(ShapeConfig):
     """The widths of the decoder's hidden layers."""
     decoded_points: int = 256
     """How many points it draws."""
-    reconstruction_weight: float = 0.05
+    reconstruction_weight: float = 0.005
     """The weight of the Chamfer distance, beside the margin loss averaged over classes."""
     point_dropout: float = 0.0
     """The largest share of a training cloud that is overwritten by its first point."""
@@ -78,7 +78,7 @@ class SpatialCapsuleConfig(ShapeConfig):
 
 
 PRESETS = {
-    "default": Settings(model=SpatialCapsuleConfig(), batch_size=32),
+    "default": Settings(model=SpatialCapsuleConfig(), batch_size=32, lr=0.015),
     "official": Settings(
         model=SpatialCapsuleConfig(
             centres=(512, 256),
@@ -92,6 +92,7 @@ PRESETS = {
             class_dim=32,
             decoder=(128, 256, 512),
             decoded_points=1024,
+            reconstruction_weight=0.05,
             point_dropout=0.5,
             dropout=0,
             recipe="official",

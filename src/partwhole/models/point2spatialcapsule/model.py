@@ -89,7 +89,9 @@ class Point2SpatialCapsule(ShapeModel):
         self.routing.weight.data.div_(3)
         if not self.segments:
             widths = config.class_dim, *config.decoder
-            hidden = [(nn.Linear(a, b, False), nn.ReLU(), nn.BatchNorm1d(b)) for a, b in pairwise(widths)]
+            hidden = [
+                (nn.Linear(a, b, False), nn.ReLU(), nn.BatchNorm1d(b)) for a, b in pairwise(widths)
+            ]
             last = nn.Linear(widths[-1], 3 * config.decoded_points, bias=False)
             self.decoder = nn.Sequential(*(layer for block in hidden for layer in block), last)
 
@@ -146,7 +148,7 @@ class Point2SpatialCapsule(ShapeModel):
         )
 
     def _context(self, capsules: Tensor, parts: Aggregated, wholes: Tensor | None) -> list[Tensor]:
-        """For each centre, its shape's capsule, and the embeddings of the clusters that it is in."""
+        """For each centre, its shape's capsule, and the embeddings of its clusters."""
         shares = _centre_shares(parts) if parts.spatial_shares is None else parts.spatial_shares
         return [_chosen(capsules, wholes)[:, None], shares @ parts.embeddings]
 
@@ -235,4 +237,4 @@ def _chosen(capsules: Tensor, wholes: Tensor | None) -> Tensor:
 
 def _centre_shares(parts: Aggregated) -> Tensor:
     """The mean of the feature shares of each centre's two rows."""
-    return parts.feature_shares.unflatten(1, (-1, 2)).mean(2)
+    return torch.unflatten(parts.feature_shares, 1, (-1, 2)).mean(2)

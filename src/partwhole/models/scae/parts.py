@@ -88,6 +88,7 @@ class PartAutoencoder(Clusterer):
         assert config.template_size is not None
         channels, height, width = task.image_shape
         self.canvas = height + 2 * config.margin, width + 2 * config.margin
+        self.spans_batch = config.recipe == "fast"
         self.encoder = PartEncoder(config, channels, self.canvas, task.backend)
         self.decoder = TemplateDecoder(
             config.parts,

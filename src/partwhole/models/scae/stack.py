@@ -36,6 +36,7 @@ class StackedAutoencoder(PartAutoencoder):
     """Its embedding is the prior presence of each object."""
 
     config: StackConfig
+    passes = 4
 
     @classmethod
     def adapt(cls, config: Any, task: Task) -> Any:
@@ -45,6 +46,7 @@ class StackedAutoencoder(PartAutoencoder):
     def __init__(self, config: StackConfig, task: Task) -> None:
         super().__init__(config, task, config.objects)
         assert config.objects is not None
+        self.spans_batch = True
         objects, parts, token = config.objects, config.parts, 7 + config.part_features
         if config.recipe == "fast":
             self.object_encoder = SetTransformer(

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from partwhole.data import Batch, CloudFormat, Collection, Preprocessing, Source
 from partwhole.data.collection import natural_order
 from partwhole.errors import DataError, SettingError
-from partwhole.evaluation.classification import accuracy, class_mean
+from partwhole.evaluation.classification import class_mean
 from partwhole.evaluation.retrieval import mean_average_precision
 from partwhole.evaluation.segmentation import labels_by_position, shape_ious
+from partwhole.models import verdicts
 from partwhole.models.base import Inference, Metrics, Task
 from partwhole.models.classifier import Classifier
 from partwhole.models.exhibits import Exhibit
-from partwhole.models.optimizers import MuonAdamW, muon_groups
+from partwhole.models.optimizers import MuonAdamW
 from partwhole.models.shapes import pictures
 from partwhole.models.similar import neighbour_rows
 
@@ -38,7 +39,9 @@ class ShapeModel(Classifier):
     reads = CloudFormat
 
     @classmethod
-    def plan_task(cls, config: Any, preprocessing: Preprocessing, data: Collection) -> tuple[Any, Task]:
+    def plan_task(
+        cls, config: Any, preprocessing: Preprocessing, data: Collection
+    ) -> tuple[Any, Task]:
         assert isinstance(preprocessing, CloudFormat)
         if config.task == "classify":
             if data.items[0].label is None and data.items[0].point_labels is not None:
@@ -82,7 +85,7 @@ class ShapeModel(Classifier):
         return min(max(60 * steps_per_epoch, 300), 20_000)
 
     def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        return MuonAdamW(muon_groups(self, (nn.Linear,)), lr, weight_decay=0.05)
+        return MuonAdamW([{"params": list(self.parameters())}], lr, weight_decay=0.05)
 
     def true_wholes(self, batch: Batch) -> Tensor:
         assert batch.labels is not None
@@ -122,11 +125,10 @@ class ShapeModel(Classifier):
             return self._segmentation(source, train())
         assert source.labels is not None
         inferred, labels = self.infer_all(source), source.labels
-        predicted = inferred.scores.argmax(1)
-        metrics = {
-            "accuracy": accuracy(predicted, labels),
-            "mean_class_accuracy": class_mean(predicted == labels, labels),
-        }
+        metrics = verdicts.measures(
+            inferred.scores, source, self.positive_index, self.decision_threshold
+        )
+        metrics["mean_class_accuracy"] = metrics["balanced_accuracy"]
         some = torch.linspace(0, len(source) - 1, min(len(source), ITEMS_FOR_RETRIEVAL)).long()
         for name, with_query in ("map", False), ("map_with_query", True):
             score = mean_average_precision(
@@ -163,12 +165,12 @@ class ShapeModel(Classifier):
 
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         if self.segments:
-            batch = next(source.sample(20).batches())
+            batch = next(source.sample(20).batches(20))
             yield from pictures.segmentations(batch, self.infer(batch.inputs).owners)
         else:
             yield from super().exhibits(source)
             yield neighbour_rows(self, source)
-        yield from self.insides(next(source.sample(10).batches()).inputs)
+        yield from self.insides(next(source.sample(10).batches(10)).inputs)
         yield from pictures.robustness(source.sample(300), self.validate)
 
     def insides(self, clouds: Tensor) -> Iterator[Exhibit]:

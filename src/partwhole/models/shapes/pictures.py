@@ -35,7 +35,7 @@ def draw(
     ranked = torch.nn.functional.pad(
         colours.take_along_dim(order[..., None], 1), (0, 0, 0, 1), value=1
     )
-    return ranked.take_along_dim(shown[..., None], 1).mT.unflatten(2, (SIDE, SIDE))
+    return torch.unflatten(ranked.take_along_dim(shown[..., None], 1).mT, 2, (SIDE, SIDE))
 
 
 def segmentations(batch: Batch, owners: Tensor | None) -> Iterator[Sheet]:
@@ -48,7 +48,7 @@ def segmentations(batch: Batch, owners: Tensor | None) -> Iterator[Sheet]:
 
 
 def without_points(clouds: Tensor, share: float) -> Tensor:
-    """A share of the points dropped at random, and the others repeated, as a small file would be."""
+    """A share of the points dropped at random, and the others repeated, as for a small file."""
     count = clouds.shape[1]
     kept = max(round(count * (1 - share)), 1)
     places = torch.rand(clouds.shape[:2]).argsort(1)[:, torch.arange(count) % kept]
@@ -65,18 +65,16 @@ def turned_by(clouds: Tensor, degrees: float) -> Tensor:
 
 
 def robustness(source: Source, validate: Callable[[Source], dict[str, float]]) -> Iterator[Chart]:
-    trials = [
-        ("rotation", "degrees about the up axis", turned_by, [0, 15, 30, 45, 90, 135, 180]),
-        ("noise", "deviation, as a share of the radius", with_noise, [0, 0.01, 0.02, 0.04, 0.08]),
-    ]
-    if source.labels is not None and source.labels.ndim == 1:
-        trials.append(
-            ("missing points", "share missing", without_points, [0, 0.25, 0.5, 0.75, 0.9])
-        )
+    trials: dict[tuple[str, str], tuple[Callable[[Tensor, float], Tensor], list[float]]] = {
+        ("rotation", "degrees about the up axis"): (turned_by, [0, 15, 30, 45, 90, 135, 180]),
+        ("noise", "deviation, as a share of the radius"): (with_noise, [0, 0.01, 0.02, 0.04, 0.08]),
+    }
+    if not source.has_point_labels:
+        trials["missing points", "share missing"] = without_points, [0, 0.25, 0.5, 0.75, 0.9]
     clouds = source.batch(torch.arange(len(source))).inputs
-    for name, unit, disturb, amounts in trials:
+    for (name, unit), (disturb, amounts) in trials.items():
         scores = [validate(source.holding(disturb(clouds, amount))) for amount in amounts]
-        (metric,) = scores[0]
+        metric = next(iter(scores[0]))
         yield Chart(
             f"Under {name}",
             f"Measured on {len(source):,} held-out shapes.",

@@ -166,7 +166,7 @@ class TransformingAutoencoder(Model):
             raise SettingError(f"Give a matrix or {' and '.join(amounts)}, not both.")
         try:
             given = self.family.make(**amounts) if matrix is None else torch.as_tensor(matrix)
-        except (TypeError, ValueError, RuntimeError) as error:
+        except (TypeError, ValueError, IndexError, RuntimeError) as error:
             raise SettingError(
                 f"Cannot make a transformation: {error}\nAmounts are numbers, and shift is (x, y)."
             ) from error
@@ -175,7 +175,7 @@ class TransformingAutoencoder(Model):
         return self.redraw(inputs, given.to(inputs).expand(len(inputs), -1, -1)).clamp(0, 1)
 
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
-        batch = next(source.sample(14).batches())
+        batch = next(source.sample(14).batches(14))
         yield pictures.predictions(draw_pairs(self.family, batch), self.redraw)
         observed = self.observe(source.sample(500))[1]
         yield pictures.pose_changes(*observed, in_pixels=isinstance(self.family, Shift))

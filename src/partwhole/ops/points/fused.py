@@ -1,4 +1,4 @@
-"""Registers the C++ searches in `torch.ops.partwhole`. They give indices, which have no gradient."""
+"""Registers the C++ searches in `torch.ops.partwhole`. Their indices have no gradient."""
 
 import torch
 from torch import Tensor

@@ -10,7 +10,7 @@ def take(
 ) -> Float[Tensor, "batch *places dim"]:
     """The rows of each cloud at its own indices."""
     flat = indices.flatten(1)[..., None].expand(-1, -1, rows.shape[2])
-    return rows.gather(1, flat).unflatten(1, indices.shape[1:])
+    return torch.unflatten(rows.gather(1, flat), 1, indices.shape[1:])
 
 
 def squared_distances(

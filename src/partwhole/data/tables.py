@@ -1,0 +1,206 @@
+"""A table of files and labels, as people and spreadsheets save it."""
+
+import codecs
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from partwhole.data.collection import PART_NAMES, Item, Part, label_fields
+from partwhole.errors import DataError, SettingError, listed
+from partwhole.settings import DataSettings
+
+TABLES = (".csv", ".tsv", ".txt")
+ROWS_ABOVE_HEADER = 100
+# The usual names of each column, without case, spaces or punctuation, the surest first.
+COLUMNS = {
+    "path": ("path filepath imagepath imgpath", "file filename imagefile imagename", "image img"),
+    "label": ("label labels", "class classes classname category diagnosis target tags"),
+    "group": ("group groupid patient patientid subject subjectid",),
+    "split": ("split subset",),
+}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    """By the keys of `COLUMNS`."""
+
+
+def read_table(path: Path, settings: DataSettings) -> list[Item]:
+    """Paths are relative to the table. A label cell may name several classes."""
+    rows = list(_rows(path, settings))
+    find = cache(_listing)
+    labels = _labels([row.cells.get("label", "") for row in rows])
+    items = []
+    for row, classes in zip(rows, labels, strict=True):
+        if not (given := row.cells["path"]):
+            raise DataError(f"{path}, line {row.line:,}, names no file. Fill it in, or remove it.")
+        file, group = _locate(given, path.parent, find), _key(row.cells.get("group", ""))
+        fields = label_fields(classes) if classes else {}
+        items.append(Item(str(file), file, part=_part(row, path), group=group or None, **fields))
+    return items
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    try:
+        return codecs.decode(path.read_bytes(), encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError as error:
+        raise SettingError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from error
+    except UnicodeError as error:
+        raise DataError(
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its "
+            "encoding, such as --data.encoding cp1252 or --data.encoding utf-16."
+        ) from error
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").split())
+
+
+def _key(cell: str) -> str:
+    """What two spellings of one label or group share."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", _tidy(cell)).casefold()
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\W_]", "", _tidy(cell).casefold())
+
+
+def _columns(header: Sequence[str], settings: DataSettings) -> dict[str, list[int]]:
+    """For each role, the places of the columns that fit it best."""
+    headings = [_heading(cell) for cell in header]
+    found: dict[str, list[int]] = {}
+    for role, usual in COLUMNS.items():
+        named = getattr(settings, f"{role}_column", None)
+        for names in [[_heading(named)]] if named else map(str.split, usual):
+            if places := [at for at, heading in enumerate(headings) if heading in names]:
+                found.setdefault(role, places)
+    return found
+
+
+def _rows(path: Path, settings: DataSettings) -> Iterator[Row]:
+    text = read_text(path, settings.encoding)
+    separator, start, header = _find_header(text, path, settings)
+    columns = _columns(header, settings)
+    for role in COLUMNS:
+        if (named := getattr(settings, f"{role}_column", None)) and role not in columns:
+            raise DataError(f"{path} has no column {named!r}. It has: {', '.join(header)}.")
+        if len(places := columns.get(role, [])) > 1:
+            raise DataError(
+                f"{path} has the columns {' and '.join(repr(header[at]) for at in places)}. "
+                + ("Keep one." if role == "split" else f"Choose one with --data.{role}-column.")
+            )
+    for line, cells in _records(text, separator, path):
+        if line <= start or not any(cells) or cells == header:
+            continue
+        if any(cells[len(header) :]):
+            raise DataError(
+                f"{path}, line {line:,}, has more cells than the header. "
+                f"Put quotes around a value that holds {separator!r}."
+            )
+        cells += [""] * len(header)
+        yield Row(line, {role: cells[places[0]] for role, places in columns.items()})
+
+
+def _records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        yield from ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    except csv.Error as error:
+        raise DataError(f"{path}, line {reader.line_num:,}, is not CSV: {error}.") from error
+
+
+def _find_header(text: str, path: Path, settings: DataSettings) -> tuple[str, int, list[str]]:
+    """The separator, line and cells of the first row with the most of the needed columns."""
+    top = "\n".join(text.splitlines()[:ROWS_ABOVE_HEADER])
+    headers = [
+        (-len(columns), line, -len(cells), at, separator, cells)
+        for at, separator in enumerate(",;\t|")
+        for line, cells in _records(top, separator, path)
+        if "path" in (columns := _columns(cells, settings))
+    ]
+    if not headers:
+        first = next((line for line in top.splitlines() if line.strip()), "")
+        raise DataError(
+            f"{path} has no header with a column of files. It starts: {first[:80]!r}\n"
+            "Name the columns path and label, or give --data.path-column and --data.label-column."
+            + "\nIt looks like UTF-16. Pass --data.encoding utf-16."
+            * ("\0" in top)
+        )
+    _, line, _, _, separator, cells = min(headers)
+    return separator, line, cells
+
+
+def _labels(cells: list[str]) -> list[list[str]]:
+    """Each cell's classes, in their commonest spelling.
+
+    ; and | part classes. So do commas, unless they are within names, such as "tench, Tinca tinca":
+    then no piece is ever found apart from the others.
+    """
+    names = {_key(name) for cell in set(cells) for name in re.split("[;|]", cell)}
+    pieces = Counter(
+        piece for name in names for piece in {_key(p) for p in name.split(",")} if piece
+    )
+    separators = "[;|,]" if max(pieces.values(), default=0) > 1 else "[;|]"
+    rows = [
+        [_tidy(name) for name in re.split(separators, _whole(cell)) if name.strip()]
+        for cell in cells
+    ]
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        for name in row:
+            spellings[_key(name)][_whole(name)] += 1
+    usual = {
+        key: min(seen, key=lambda n: (-seen[n], n.swapcase())) for key, seen in spellings.items()
+    }
+    return [[usual[_key(name)] for name in row] for row in rows]
+
+
+def _whole(cell: str) -> str:
+    """1 for the 1.0 or 1.00 that a spreadsheet makes of it."""
+    return re.sub(r"^(-?\d+)(\.0+|,00+)$", r"\1", cell)
+
+
+def _part(row: Row, path: Path) -> Part:
+    if (name := _key(row.cells.get("split", "train"))) not in PART_NAMES:
+        raise DataError(
+            f"{path}, line {row.line:,}, has the split {name!r}. Write train, val or test."
+        )
+    return PART_NAMES[name]
+
+
+def _listing(folder: Path) -> dict[str, list[str]]:
+    """The names in a folder, by their spelling without case, and without their suffix too."""
+    names = defaultdict(list)
+    for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208
+        for key in {_tidy(name).casefold(), _tidy(name.rpartition(".")[0]).casefold()}:
+            names[key].append(name)
+    return names
+
+
+def _locate(given: str, folder: Path, listing: Callable[[Path], dict[str, list[str]]]) -> Path:
+    """As Windows would find it. A path from another computer is found by its longest ending."""
+    plain = Path(given.strip("\"'").replace("\\", "/"))
+    if os.path.isfile(direct := folder / os.path.expanduser(plain)):  # noqa: PTH111, PTH113
+        return direct
+    is_foreign = re.match(r"[A-Za-z]:/|/", plain.as_posix())
+    # Never by its bare name, which a file of another class may have too.
+    for skipped in range(1, max(len(plain.parts) - 1, 2)) if is_foreign else [0]:
+        path = folder
+        for name in plain.parts[skipped:]:
+            matches = listing(path).get(_tidy(name).casefold(), [])
+            if len(matches) > 1 and name not in matches:
+                raise DataError(f"{given} could be any of these in {path}:\n{listed(matches)}")
+            path = path / (name if name in matches or not matches else matches[0])
+        if path.is_file():
+            return path
+    return direct

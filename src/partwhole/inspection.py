@@ -1,0 +1,184 @@
+"""What would be read from some data, and what looks wrong with it."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from partwhole.data import (
+    CloudFormat,
+    Collection,
+    Data,
+    ImageFormat,
+    PointSetFormat,
+    Preprocessing,
+    Source,
+    open_data,
+    split_data,
+)
+from partwhole.data.checks import Checked, check_data
+from partwhole.data.folders import walk
+from partwhole.data.named import MODELNET
+from partwhole.data.splits import crossing
+from partwhole.errors import DataError
+from partwhole.files import write_file
+from partwhole.models.exhibits import Exhibit, Sheet
+from partwhole.models.shapes.pictures import draw
+from partwhole.report import render_contact_sheet
+from partwhole.settings import DataSettings
+
+FEWEST_IN_A_CLASS = 5
+ROWS, COLUMNS = 60, 12
+
+
+def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None) -> dict[str, Any]:
+    with _warnings() as warned:
+        collection, kind = _open(data, settings)
+    checked = check_data(collection, kind, replace(settings, skip_bad=True))
+    collection = checked.collection
+    problems = [*_problems(checked), *(_problem("layout", message) for message in warned)]
+    train, parts = list(range(len(collection))), {}
+    try:
+        with _warnings():
+            split = split_data(collection, checked.copies, seed, stratify=True)
+    except DataError as error:
+        problems.append(_problem("split", str(error)))
+    else:
+        train, held = split.train, {*split.validation, *split.test}
+        shared = crossing(collection, checked.copies, held)
+        parts = {"train": len(train), "validation": len(split.validation), "test": len(split.test)}
+        parts["crossing"] = len(shared)
+        if shared:
+            message = "Held-out items have a copy, or one of their group, in the training part."
+            problems.append(_problem("leak", message, shared))
+    preprocessing = checked.survey.preprocessing(train)
+    counts = Counter(name for item in collection.items for name in item.labels)
+    facts = {
+        "count": len(collection),
+        "distinct": len(set(collection.digests)),
+        "unique": len(collection) - sum(len(members) - 1 for members in checked.copy_sets),
+        "groups": len({item.group for item in collection.items} - {None}),
+        **checked.survey.facts(),
+        "read_as": str(preprocessing),
+        "split": parts,
+        "classes": {name: counts[name] for name in collection.classes},
+        "problems": problems,
+    }
+    if out:
+        sheets = list(_sheets(checked, preprocessing))
+        write_file(out, render_contact_sheet(Path(collection.name).name, facts, sheets))
+    return facts
+
+
+@contextmanager
+def _warnings() -> Iterator[list[str]]:
+    """Take the library's warnings, instead of showing them."""
+    log, messages = logging.getLogger("partwhole"), []
+
+    def take(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            messages.append(record.getMessage())
+        return record.levelno < logging.WARNING
+
+    log.addFilter(take)
+    try:
+        yield messages
+    finally:
+        log.removeFilter(take)
+
+
+def _open(data: Data, settings: DataSettings) -> tuple[Collection, type[Preprocessing]]:
+    """No model says what the items are, so their suffixes or shapes do."""
+    kind: type[Preprocessing] = ImageFormat
+    if isinstance(data, str | Path) and (folder := Path(data).expanduser()).is_dir():
+        kind = _commonest_kind(list(islice(walk(folder), 2000)))
+    elif isinstance(data, str) and data.lower() in MODELNET:
+        kind = CloudFormat
+    collection = open_data(data, kind, settings)
+    if isinstance(first := collection.items[0].content, np.ndarray):
+        if first.ndim == 2 and first.shape[1] in (2, 3, 6) and len(first) > first.shape[1]:
+            is_flat = first.shape[1] == 2 or np.isin(first[:, 2], (0, 1)).all()
+            kind = PointSetFormat if is_flat else CloudFormat
+    elif kind is ImageFormat:
+        kind = _commonest_kind([Path(str(item.id)) for item in collection.items[:2000]])
+    return collection, kind
+
+
+def _commonest_kind(files: list[Path]) -> type[Preprocessing]:
+    suffixes = [path.suffix.lower() for path in files]
+    images, shapes = (
+        sum(s in kind.suffixes for s in suffixes) for kind in (ImageFormat, CloudFormat)
+    )
+    texts = suffixes.count(".txt") * bool(images)
+    return CloudFormat if shapes - texts > images else ImageFormat
+
+
+def _problem(kind: str, message: str, items: list[str] | None = None) -> dict[str, Any]:
+    return {"kind": kind, "message": message, "items": items or []}
+
+
+def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
+    collection, conflicts = checked.collection, checked.conflicts
+    for name, reason in checked.unreadable.items():
+        yield _problem("unreadable", f"Cannot be read: {reason}.", [name])
+    for members in conflicts:
+        yield _problem("conflict", "Copies have different labels.", checked.names(members))
+    for members in checked.copy_sets:
+        if len({collection.digests[at] for at in members}) == 1:
+            yield _problem("copies", "These are the same bytes.", checked.names(members))
+        else:
+            yield _problem(
+                "near copies", "These are the same, resized or saved again.", checked.names(members)
+            )
+    counts = Counter(name for item in collection.items for name in item.labels)
+    if counts and (bare := [item.name for item in collection.items if item.label is None]):
+        yield _problem("unlabelled", "These have no class, and the others have.", bare)
+    if rare := [name for name, count in counts.items() if count < FEWEST_IN_A_CLASS]:
+        message = f"These classes have under {FEWEST_IN_A_CLASS} items, too few to be scored."
+        yield _problem("rare classes", message, rare)
+    spellings = Counter(name.casefold().strip() for name in counts)
+    if alike := [name for name in counts if spellings[name.casefold().strip()] > 1]:
+        yield _problem("class names", "These classes differ only in case or spaces.", alike)
+
+
+def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Exhibit]:
+    collection = checked.collection
+
+    def pictures(members: list[int]) -> torch.Tensor:
+        some = collection.subset(members[:: max(len(members) // COLUMNS, 1)][:COLUMNS])
+        inputs = next(Source.load(some, preprocessing, None, torch.device("cpu")).batches()).inputs
+        return inputs if isinstance(preprocessing, ImageFormat) else draw(inputs)
+
+    classes: dict[str, list[int]] = {name: [] for name in collection.classes}
+    for at, item in enumerate(collection.items):
+        for name in item.labels or ["no label"]:
+            classes.setdefault(name, []).append(at)
+    rows = [(f"{name} ({len(members):,})", members) for name, members in classes.items()]
+    sheets = {
+        "Classes": (
+            f"Items spread evenly through each of the first {ROWS} classes, as a model gets them.",
+            rows,
+        ),
+        "Conflicts": (
+            "Each row is one item that has several labels.",
+            _rows(checked, checked.conflicts),
+        ),
+        "Copies": ("Each row is one item, found several times.", _rows(checked, checked.copy_sets)),
+    }
+    for title, (caption, shown) in sheets.items():
+        if shown:
+            with suppress(DataError):
+                yield Sheet(
+                    title, caption, [(n, pictures(members)) for n, members in shown[:ROWS]], side=64
+                )
+
+
+def _rows(checked: Checked, sets: list[list[int]]) -> list[tuple[str, list[int]]]:
+    return [(", ".join(Path(name).name for name in checked.names(s[:3])), s) for s in sets[:ROWS]]

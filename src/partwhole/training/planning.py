@@ -1,0 +1,121 @@
+"""Settling all that follows the data, and refusing what cannot work before anything is written."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from partwhole.data import Collection, Data, Source, open_data, split_data
+from partwhole.data.checks import Checked, check_data
+from partwhole.data.splits import in_content_order
+from partwhole.errors import SettingError, listed
+from partwhole.extras import require_extra
+from partwhole.machine import gigabytes
+from partwhole.models import find_system
+from partwhole.models.base import Model
+from partwhole.settings import Settings
+from partwhole.training.donors import find_donor
+from partwhole.training.footprint import build_within_memory, require_fit
+from partwhole.training.processes import team_size
+from partwhole.training.record import Record, package_versions
+from partwhole.training.seeding import steps_per_epoch
+
+log = logging.getLogger("partwhole")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model and its data, ready to train."""
+
+    record: Record
+    model: Model
+    collection: Collection
+    train: Source
+    validation: Source
+
+    @classmethod
+    def load(
+        cls, record: Record, model: Model, collection: Collection, device: torch.device
+    ) -> "Job":
+        train, validation = (
+            collection.subset(in_content_order(collection, part))
+            for part in (record.split.train, record.split.validation)
+        )
+        learned = watched = record.classes or None
+        if model.probed and validation.is_labelled:
+            watched = validation.classes
+        return cls(
+            *(record, model, collection),
+            Source.load(train, record.preprocessing, learned, device),
+            Source.load(validation, record.preprocessing, watched, device),
+        )
+
+    def checked(self) -> str:
+        """Refuse what cannot train, and give a summary of what will."""
+        settings, model = self.record.settings, self.model
+        processes = team_size(settings.devices)
+        pieces, batch = processes * settings.accumulate, min(settings.batch_size, len(self.train))
+        if pieces > 1 and batch < 2 * pieces:
+            raise SettingError(
+                f"A batch of {batch} cannot be cut into {pieces} pieces of two or more. "
+                "Lower --devices or --accumulate, or raise --batch-size."
+            )
+        if model.spans_batch and settings.accumulate > 1:
+            raise SettingError(
+                f"A loss of {self.record.model} spans the batch, so --accumulate would change it. "
+                "Lower --batch-size instead."
+            )
+        if settings.tensorboard:
+            require_extra("torch.utils.tensorboard", "tensorboard", "--tensorboard")
+        model.check_items(self.train)
+        needed = require_fit(model, self.train, settings, processes)
+        train, validation, test = (
+            f"{len(p):,}" for p in (self.train, self.validation, self.record.split.test)
+        )
+        return (
+            f"{self.record.preprocessing}: {train} to train, {validation} to validate, {test} to "
+            "test" + f"\nThe model will take about {gigabytes(needed)} of memory." * (needed > 5e8)
+        )
+
+
+def plan(name: str, preset: str, settings: Settings[Any], data: Data, device: torch.device) -> Job:
+    model_class = find_system(name).model_class()
+    if donor := find_donor(settings):
+        settings = donor.suit(settings)
+    if model_class.supervised and settings.data.balance is None:
+        balance = "rare" if preset == "default" else "none"
+        settings = replace(settings, data=replace(settings.data, balance=balance))  # type: ignore[arg-type]
+    checked = check_data(
+        open_data(data, model_class.reads, settings.data), model_class.reads, settings.data
+    )
+    collection = checked.collection
+    _warn(checked, of_labels=model_class.supervised)
+    split = split_data(collection, checked.copies, settings.seed, stratify=model_class.supervised)
+    preprocessing = checked.survey.preprocessing(split.train)
+    if donor:
+        preprocessing = donor.suit_images(preprocessing)
+    config, task = model_class.plan_task(settings.model, preprocessing, collection)
+    if settings.data.positive and (len(task.classes) != 2 or task.preprocessing.multi_label):
+        raise SettingError("--data.positive is for two classes, of which each item has one.")
+    record = Record(
+        *(name, preset, replace(settings, model=config), list(task.classes), task.preprocessing),
+        *(collection.location, collection.fingerprint, split, package_versions(), checked.skipped),
+    )
+    model = build_within_memory(lambda: record.build_model(settings.backend), task.preprocessing)
+    model.check(len(split.train), settings.batch_size)
+    if donor:
+        model.start_from(donor.encoder())
+    if not settings.budget:
+        steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
+        record = replace(record, settings=replace(record.settings, steps=steps))
+    return Job.load(record, model, collection, device)
+
+
+def _warn(checked: Checked, *, of_labels: bool) -> None:
+    if checked.unreadable:
+        lines = [f"{name}: {reason}" for name, reason in checked.unreadable.items()]
+        log.warning("Skipped %d that cannot be read:\n%s", len(checked.skipped), listed(lines))
+    if of_labels and (conflicts := checked.conflicts):
+        lines = [" and ".join(checked.names(members[:3])) for members in conflicts]
+        log.warning("%d sets of copies have different labels:\n%s", len(lines), listed(lines, 3))

@@ -1,0 +1,109 @@
+"""Starting or joining several processes, through Fabric."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from partwhole.errors import ProcessLost, SettingError
+from partwhole.models.team import Team
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
+
+# The others wait this long while the leader reads the data. A death is noticed at once.
+PATIENCE = timedelta(hours=12)
+
+
+def is_under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def team_size(devices: int) -> int:
+    return int(os.environ["WORLD_SIZE"]) if is_under_torchrun() else devices
+
+
+def is_follower() -> bool:
+    """Whether another process leads. One that Fabric starts runs the same command again."""
+    if is_under_torchrun():
+        return os.environ["RANK"] != "0"
+    return "PARTWHOLE_LEADER" in os.environ and os.environ.get("LOCAL_RANK", "0") != "0"
+
+
+def require_devices(device: torch.device, devices: int) -> None:
+    most = {"cpu": max(os.cpu_count() or 1, 2), "cuda": torch.cuda.device_count()}.get(
+        device.type, 1
+    )
+    if devices > most:
+        raise SettingError(
+            f"devices is {devices}, and there are only {most} of the type {device.type}."
+        )
+
+
+def lone_fabric(device: torch.device, precision: Any) -> "Fabric":
+    from lightning_fabric import Fabric
+    from lightning_fabric.strategies.single_device import SingleDeviceStrategy
+
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    return Fabric(
+        accelerator=device.type,
+        strategy=SingleDeviceStrategy(device),
+        devices=1,
+        precision=precision,
+    )
+
+
+@contextmanager
+def together(device: torch.device, devices: int, precision: Any) -> Iterator[tuple["Fabric", Team]]:
+    """Join the processes of torchrun, or start `devices` in all, which then end with this block."""
+    if (size := team_size(devices)) == 1:
+        yield lone_fabric(device, precision), Team(device=device)
+        return
+    from lightning_fabric import Fabric
+    from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+    from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+    from lightning_fabric.strategies.ddp import DDPStrategy
+
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    is_own, follows = not is_under_torchrun(), is_follower()
+    environment, threads = dict(os.environ), torch.get_num_threads()
+    if is_own and not follows:
+        os.environ |= {"PARTWHOLE_LEADER": str(os.getpid()), "MASTER_ADDR": "127.0.0.1"}
+        os.environ |= {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    local = devices if is_own else int(os.environ["LOCAL_WORLD_SIZE"])
+    strategy = DDPStrategy(
+        cluster_environment=LightningEnvironment() if is_own else TorchElasticEnvironment(),
+        timeout=PATIENCE,
+        find_unused_parameters=True,
+    )
+    fabric = Fabric(
+        accelerator=device.type,
+        strategy=strategy,
+        devices=local,
+        num_nodes=size // local,
+        precision=precision,
+    )
+    try:
+        fabric.launch()
+        yield fabric, Team(fabric.global_rank, size, fabric.device)
+        fabric.barrier()
+    except RuntimeError as error:
+        if isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower():
+            raise ProcessLost(
+                "Another process has stopped. A run can resume from its last checkpoint."
+            ) from error
+        raise
+    finally:
+        if is_own:
+            if torch.distributed.is_initialized():
+                torch.distributed.destroy_process_group()
+            os.environ.clear()
+            os.environ |= environment
+            torch.set_num_threads(threads)
+    if is_own and follows:
+        raise SystemExit(0)

@@ -1,0 +1,56 @@
+"""Every run in tests/stored must open in every later release, and do what it did.
+
+Add a folder for a new format with `python tests/test_stored_runs.py`. Never change an old one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import TINY, tiny_data, train_tiny
+
+import partwhole as pw
+from partwhole.models import model_names
+from partwhole.training.record import FORMAT_VERSION
+
+STORED = Path(__file__).parent / "stored"
+RUNS = sorted(path.parent for path in STORED.glob("*/*/run.json"))
+
+
+def inputs(name):
+    data = tiny_data(name)
+    return (data[0] if isinstance(data, tuple) else data)[:2]
+
+
+def outputs(run):
+    given = inputs(run.record.model)
+    scores = [list(row["scores"].values()) for row in run.predict(given)] if run.classes else []
+    return {"embedding": run.embed(given)[:, :16].tolist(), "scores": scores}
+
+
+def test_every_model_has_a_stored_run():
+    assert {path.name for path in RUNS} == set(model_names())
+
+
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_stored_run_opens_whole(path):
+    shutil.copytree(path, "r")
+    run, want = pw.load("r"), json.loads((path / "outputs.json").read_text())
+    for name, got in outputs(run).items():
+        assert np.allclose(got, want[name], atol=2e-4, rtol=1e-3)
+    assert "Learning curves" in run.report().read_text(encoding="utf-8")
+    if (path / "checkpoint").exists():
+        pw.resume("r", data=tiny_data(path.name), steps=5, report=False)
+        assert json.loads(Path("r/metrics.jsonl").read_text().splitlines()[-1])["step"] == 5
+
+
+if __name__ == "__main__":
+    for name in set(TINY) & set(model_names()):
+        run = train_tiny(name, out=STORED / f"format-{FORMAT_VERSION}" / name)
+        (run.path / "outputs.json").write_text(json.dumps(outputs(run)) + "\n")
+        for file in "lock", "items.json":
+            (run.path / "checkpoint" / file).unlink(missing_ok=True)
+        if run.model.size > 20_000:
+            shutil.rmtree(run.path / "checkpoint")
