@@ -7,30 +7,61 @@ import json
 import sys
 import tempfile
 
-import partwhole as pw
+import numpy as np
+import torch
 
-CHECKS = {
-    "capsnet": ("mnist-mini", {"steps": 30, "batch_size": 16}),
-    "scae": ("mnist-mini", {"steps": 200, "batch_size": 32}),
-    "pcae": ("mnist-mini", {"steps": 200, "batch_size": 32}),
-    "ccae": ("constellations", {"steps": 500}),
-}
+import partwhole as pw
+from partwhole.data.named import NAMED
+
+PUBLISHED = ("paper", "official")
+SMALL_ALEXNET = {"steps": 40, "batch_size": 16, "config": {"data": {"size": 80}}}
+CHECKS = [
+    ("capsnet", PUBLISHED, "mnist-mini", {"steps": 30, "batch_size": 16}),
+    ("scae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
+    ("pcae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
+    ("ccae", PUBLISHED, "constellations", {"steps": 500}),
+    ("tae", ["paper"], "mnist-mini", {"steps": 1000}),
+    ("aet", PUBLISHED, "few digits", {"steps": 120, "batch_size": 16, "lr": 0.02}),
+    ("rotnet", ["paper"], "few digits", {"steps": 60, "batch_size": 8, "lr": 0.02}),
+    ("cnn", ["nin"], "few digits", {"steps": 60, "batch_size": 32}),
+    ("aet", ["alexnet"], "few digits", SMALL_ALEXNET | {"steps": 120, "lr": 0.001}),
+    ("rotnet", ["alexnet"], "few digits", SMALL_ALEXNET | {"batch_size": 8, "lr": 0.002}),
+    ("cnn", ["alexnet"], "few digits", SMALL_ALEXNET | {"lr": 0.002}),
+    ("point2spatialcapsule", ["official"], "few solids", {"steps": 25, "batch_size": 8}),
+]
+
+
+def few(name):
+    """Small sets, with digits at 16 pixels, for the networks that are slow on a CPU."""
+    items = NAMED["mnist-mini" if name == "few digits" else "solid-parts"]()[
+        : 700 if name == "few digits" else 200
+    ]
+    x = torch.from_numpy(np.stack([item.content for item in items]))
+    if name == "few digits":
+        x = torch.nn.functional.adaptive_avg_pool2d(x[:, None] / 255, 16)
+    return x, [item.label for item in items]
 
 
 def scores(model, preset, data, **options):
     with tempfile.TemporaryDirectory() as out:
         run = pw.train(model, data, preset=preset, out=out, report=False, quiet=True, **options)
-        return {k: round(v, 4) for k, v in run.evaluate().items() if isinstance(v, float)}
+        metrics = run.evaluate().items()
+    return {
+        k: round(v, 4)
+        for k, v in metrics
+        if isinstance(v, float) and not k.endswith(("_low", "_high"))
+    }
 
 
 if __name__ == "__main__":
-    for model in sys.argv[1:] or CHECKS:
-        data, options = CHECKS[model]
-        for preset in "paper", "official":
-            # One step too small to change a weight leaves the model as it was initialised.
-            untrained = scores(model, preset, data, steps=1, lr=1e-30)
-            trained = scores(model, preset, data, **options)
-            print(
-                json.dumps([model, preset, {"untrained": untrained, "trained": trained}]),
-                flush=True,
-            )
+    for model, presets, data, options in CHECKS:
+        if model in (sys.argv[1:] or [model]):
+            data = few(data) if data.startswith("few") else data
+            for preset in presets:
+                # One step too small to change a weight leaves the model as it was initialised.
+                untrained = scores(model, preset, data, **options | {"steps": 1, "lr": 1e-30})
+                results = {
+                    "untrained": untrained,
+                    "trained": scores(model, preset, data, **options),
+                }
+                print(json.dumps([model, preset, results]), flush=True)

@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [--yardsticks FILE]
 
-Plain PyTorch is each op's own reference, or the `routing` and `template_mixture` entries of a
-WORKLOADS dict in FILE. Use a quiet machine.
+Plain PyTorch is each op's own reference, or the entry of the same name in a WORKLOADS dict in
+FILE. Use a quiet machine.
 """
 
 import argparse
@@ -18,6 +18,9 @@ from pathlib import Path
 import torch
 
 import partwhole as pw
+from partwhole.data import ImageFormat
+from partwhole.models import find_system
+from partwhole.models.base import Task
 from partwhole.models.team import Team
 from partwhole.training.folder import RunFolder
 from partwhole.training.loop import Trainer
@@ -50,6 +53,26 @@ def template_mixture(backend):
         return torch.autograd.grad(total, learned)
 
     return work
+
+
+def farthest_points(backend):
+    """512 centres from each of 32 clouds of 1,024 points."""
+    points = torch.randn(32, 1024, 3)
+    return lambda: pw.ops.farthest_points(points, 512, backend)
+
+
+def nearest_neighbors(backend):
+    """The 32 nearest of 1,024 points to each of 512 centres, for 32 clouds."""
+    points = torch.randn(32, 1024, 3)
+    return lambda: pw.ops.nearest_neighbors(points, points[:, :512], 32, backend)
+
+
+def projective_pairs_per_second():
+    """Crop, mirror, warp and target, as the published recipe has them: 512 images of 32 x 32."""
+    system, task = find_system("aet"), Task(ImageFormat(3, 32, 32))
+    model_class, images = system.model_class(), torch.rand(512, 3, 32, 32)
+    model = model_class(model_class.adapt(system.preset("official").model, task), task)
+    return 512_000 / median_milliseconds(lambda: model.pairs(images))[0]
 
 
 def median_milliseconds(*works):
@@ -104,6 +127,8 @@ def main():
     pairs = {
         "routing": (routing, routing("fused")),
         "template likelihood": (template_mixture, template_mixture("fused")),
+        "farthest points": (farthest_points, farthest_points("fused")),
+        "nearest neighbours": (nearest_neighbors, nearest_neighbors("fused")),
         "official scae step, against the likelihood alone": (
             template_mixture,
             official_scae_step(),
@@ -113,6 +138,7 @@ def main():
         plain = runpy.run_path(file)["WORKLOADS"][build.__name__]() if file else build("reference")
         slow, fast = median_milliseconds(plain, ours)
         print(f"{name}: {fast:.1f} ms against {slow:.0f} ms, {slow / fast:.1f}x")
+    print(f"projective pairs: {projective_pairs_per_second():,.0f} a second")
     for backend in "fused", "reference":
         with multiprocessing.get_context("spawn").Pool(1) as fresh:
             print(f"routing memory, {backend}: {fresh.apply(extra_megabytes, [backend]):.0f} MB")

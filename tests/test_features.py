@@ -63,7 +63,7 @@ def test_each_probe_streams_a_folder_with_other_classes(aet, tmp_path, monkeypat
         images = np.random.default_rng(count).integers(0, 40, (count, 16, 16), np.uint8)
         images[::2, :, ::4] += 200
         write_folder(tmp_path / "d" / part, images, ["n01", "n02"] * (count // 2))
-    epochs = {"epochs": 2 if "nonlinear" in probe else 25} if probe in HEADS else {}
+    epochs = {"epochs": 2 if "nonlinear" in probe else 60} if probe in HEADS else {}
     scores = aet.evaluate(tmp_path / "d", probe=probe, **epochs)
     name = "knn_accuracy" if probe == "knn" else "probe_accuracy"
     assert (scores["split"], scores["count"]) == ("validation", 10)

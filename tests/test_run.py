@@ -47,17 +47,17 @@ def test_batch_mates_do_not_change_a_result(trained):
 
 
 def test_evaluation_names_its_split_and_counts_every_item(trained, pictures):
-    assert (
-        trained.evaluate()
-        == trained.evaluate(pictures)
-        == {"split": "test", "count": 14, "accuracy": 1}
-    )
+    assert trained.evaluate() == trained.evaluate(pictures)
+    assert trained.evaluate().items() >= {"split": "test", "count": 14, "accuracy": 1}.items()
     right = sum(p["label"] == y for p, y in zip(trained.predict(IMAGES), LABELS, strict=True))
-    assert trained.evaluate((IMAGES, LABELS)) == {
-        "split": "all",
-        "count": 103,
-        "accuracy": right / 103,
-    }
+    assert (
+        trained.evaluate((IMAGES, LABELS)).items()
+        >= {
+            "split": "all",
+            "count": 103,
+            "accuracy": right / 103,
+        }.items()
+    )
     assert trained.evaluate({"x_val": IMAGES, "y_val": LABELS})["split"] == "validation"
 
 
@@ -94,7 +94,7 @@ def test_the_default_folder_is_always_new(pictures):
         ("run.json", None, "has no run.json"),
         ("run.json", b"{", "Cannot open"),
         ("run.json", b'{"format_version": 1}', "lacks 'model'"),
-        ("run.json", b'{"format_version": 2}', "Upgrade partwhole"),
+        ("run.json", b'{"format_version": 99}', "Upgrade partwhole"),
     ],
 )
 def test_a_damaged_run_is_explained(bare, name, content, message):

@@ -1,6 +1,7 @@
 """Every run in tests/stored must open in every later release, and do what it did.
 
-Add a folder for a new format with `python tests/test_stored_runs.py`. Never change an old one.
+Store the models that have no run yet with `python tests/test_stored_runs.py`. Never change
+a run that is there.
 """
 
 import json
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import TINY, tiny_data, train_tiny
+from PIL import Image
+from samples import TINY, tiny_data, train_tiny, write_folder
 
 import partwhole as pw
 from partwhole.models import model_names
@@ -46,8 +48,15 @@ def test_a_stored_run_opens_whole(path):
         assert json.loads(Path("r/metrics.jsonl").read_text().splitlines()[-1])["step"] == 5
 
 
+def test_format_1_still_finds_its_split_beside_files_that_it_left_out():
+    write_folder(Path("d"), *tiny_data("cnn"))
+    run = train_tiny("cnn", "d")
+    Image.new("L", (12, 12)).save("d/bar/extra.dat", "png")
+    assert pw.load(run.path).evaluate() == run.evaluate()
+
+
 if __name__ == "__main__":
-    for name in set(TINY) & set(model_names()):
+    for name in set(TINY) & set(model_names()) - {path.name for path in RUNS}:
         run = train_tiny(name, out=STORED / f"format-{FORMAT_VERSION}" / name)
         (run.path / "outputs.json").write_text(json.dumps(outputs(run)) + "\n")
         for file in "lock", "items.json":

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from partwhole import geometry, nn, ops
     from partwhole.api import Run, info, inspect, load, resume, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DataError",
     "Diverged",

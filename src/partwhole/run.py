@@ -20,11 +20,10 @@ from partwhole.models.team import Team
 from partwhole.models.verdicts import PRESENT
 from partwhole.probing import Probing
 from partwhole.scoring import Scoring
+from partwhole.settings import READING, DataSettings
 from partwhole.training.folder import RunFolder
 from partwhole.training.processes import require_devices, together
 from partwhole.training.seeding import seeded
-
-READING = ("class_depth", "path_column", "label_column", "group_column", "encoding")
 
 
 class Prediction(TypedDict):
@@ -78,16 +77,15 @@ class Run:
         """The names of the scores, in the order that `model` gives them."""
         return list(self.model.labels)
 
-    def read(self, inputs: Data) -> Source:
-        """Inputs as the model takes them: files, folders, images or arrays, one or several."""
+    def read(self, inputs: Data, *, encoding: str | None = None) -> Source:
+        """Inputs as the model takes them: one or several files, folders, tables or arrays."""
         if isinstance(inputs, Source):
             return inputs
         preprocessing = self.record.preprocessing
+        own = self.record.settings.data
+        reading = DataSettings(path_column=own.path_column, encoding=encoding or own.encoding)
         return Source.load(
-            open_inputs(inputs, preprocessing, self.record.settings.data),
-            preprocessing,
-            None,
-            self._device,
+            open_inputs(inputs, preprocessing, reading), preprocessing, None, self._device
         )
 
     def predict(self, inputs: Data) -> list[Prediction]:

@@ -15,6 +15,8 @@ from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, 
 from partwhole.errors import SettingError, unknown
 
 BUDGETS = ("epochs", "steps", "minutes")
+READING = ("class_depth", "path_column", "label_column", "group_column", "encoding")
+"""The data settings that other data than a run's own may need changed."""
 BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
 Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo"]
@@ -204,7 +206,7 @@ def _converted(value: Any, kind: Any, name: str) -> Any:
 def read_config(path: Path) -> dict[str, Any]:
     """The settings in a TOML file."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig").replace("\xa0", " ")
         # TOML has only lower-case booleans and straight quotes, which people and editors forget.
         text = re.sub(r"(?im)(=\s*)(true|false)(?=\s*(#.*)?$)", lambda m: m[0].lower(), text)
         return tomllib.loads(re.sub(r"(?m)(=\s*)[“”](.*)[“”]", r'\1"\2"', text))

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-SHARES = {"accuracy", "map", "iou", "sensitivity", "specificity", "precision", "recall", "f1"}
+SHARES = {
+    "accuracy",
+    "map",
+    "iou",
+    "sensitivity",
+    "specificity",
+    "precision",
+    "recall",
+    "f1",
+    "auc",
+}
 
 
 def is_share(name: str) -> bool:

@@ -52,7 +52,9 @@ def test_a_budget_in_the_config_counts(command):
 
 def test_evaluate(command, trained):
     assert json.loads(command("evaluate RUN --json")[1]) == trained.evaluate()
-    assert command("evaluate RUN DATA")[1] == "On the test split, 14 images:\n  accuracy  100.00%\n"
+    heading, first, *_ = command("evaluate RUN DATA")[1].splitlines()
+    assert heading == "On the test split, 14 images:"
+    assert first.split() == ["accuracy", "100.00%", "78.5%", "to", "100.0%"]
 
 
 def test_predict(command, pictures):
@@ -124,7 +126,7 @@ def test_a_mistake_gets_status_2_and_changes_nothing(command, line, message):
     before = sorted(Path().rglob("*"))
     status, out, err = command(line)
     assert (status, out) == (2, "") and message in err
-    assert sorted(Path().rglob("*")) == before
+    assert sorted(path for path in Path().rglob("*") if path.parts[0] != "cache") == before
 
 
 def test_divergence_is_not_the_users_mistake(command):
@@ -154,3 +156,23 @@ def test_ctrl_c_in_a_real_process(command, pictures):
     assert process.returncode == 130 and err.endswith("partwhole resume r\n")
     assert command("resume r --no-report")[0] == 0
     assert json.loads(Path("r/metrics.jsonl").read_text().splitlines()[-1])["step"] == 200
+
+
+def test_search_lists_the_query_first(command):
+    status, out, _ = command("search RUN DATA/box/1.png --in DATA --count 3 --json")
+    matches = json.loads(out)
+    assert (status, len(matches), Path(matches[0]["id"]).name) == (0, 3, "1.png")
+    assert {Path(match["id"]).parent.name for match in matches} == {"box"}
+
+
+def test_inspect_counts_and_draws(command):
+    facts = json.loads(command("inspect DATA --json")[1])
+    assert (facts["count"], facts["classes"]["box"], facts["problems"]) == (90, 30, [])
+    assert "No problems found" in command("inspect DATA --out sheet.html")[1]
+    assert Path("sheet.html").read_text().count("<img") == 36
+
+
+def test_a_table_in_another_encoding_is_predicted(command, pictures):
+    Path("t.csv").write_text(f"Größe;file\n1;{pictures}/box/1.png", encoding="cp1252")
+    assert "--data.encoding cp1252" in command("predict RUN t.csv")[2]
+    assert " box " in command("predict RUN t.csv --data.encoding cp1252")[1]

@@ -74,6 +74,7 @@ def test_a_cut_off_mesh_is_refused(name, lost):
         ("a.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2", "cut off: line 5"),
         ("a.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9", "not a valid OBJ"),
         ("a.xyz", "1 2 3\n\n4 5 6\n7 8", "line 4 is not 3 numbers"),
+        ("a.xyz", "x,y,z\n1,n/a,3\n4,5,6\n7,8,9", "line 2 is not 3 numbers"),
         ("a.xyz", "1 2 nan\n4 5 6", "NaN or infinite"),
         ("a.xyz", "1 2\n3 4 5\n6 7 8", "line 1"),
         ("a.xyz", "1 2 3\n1 2 3", "no two different points"),
@@ -90,6 +91,7 @@ def test_a_faulty_file_is_named_with_its_reason(name, content, reason):
     "text",
     [
         rows(),
+        "Scan 3 of 12\n" + rows().replace("-", "−").replace("\n", " wall\n") + " floor",
         rows(", "),
         rows("\t").replace("\n", "\r\n\r\n"),
         "\ufeffScan of 3 May\n\nX;Y;Z\n" + rows(";").replace(".", ",") + "\n;;\n",

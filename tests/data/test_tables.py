@@ -129,3 +129,8 @@ def test_a_backslash_in_a_config_is_never_misread(path):
     Path("c.toml").write_text(f'positive = "{path}"')
     with pytest.raises(pw.SettingError, match="single quotes"):
         updated(DataSettings(), read_config(Path("c.toml")))
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "#N/A", "#DIV/0!"])
+def test_a_missing_label_is_never_a_class(cell):
+    assert [item.label for item in read(CLEAN.replace("no,", f"{cell},"))] == ["yes", None, "yes"]

@@ -128,3 +128,11 @@ def test_a_mismatch_is_explained_before_training(data, options, message):
     with pytest.raises(pw.UserError, match=message):
         train_tiny("point2spatialcapsule", data, **options)
     assert not Path("runs").exists()
+
+
+def test_without_kernels_it_gives_the_same_scores():
+    plain, fused = (
+        train_tiny(MODELS[0], backend=b, steps=1).embed(clouds(3)[0])
+        for b in ("reference", "fused")
+    )
+    assert np.allclose(plain, fused, atol=1e-3)

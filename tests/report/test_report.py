@@ -13,6 +13,9 @@ def test_the_page_is_whole_and_offline(trained, pictures):
     assert re.findall("<h2>(.*)</h2>", page) == [
         "Learning curves",
         "Confusion matrix",
+        "Each class",
+        "ROC curve",
+        "Precision and recall",
         "Worst mistakes",
         "Reconstructions",
         "What each dimension holds",

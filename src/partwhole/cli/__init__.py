@@ -1,6 +1,7 @@
 """The `partwhole` command: words and flags in, one API call, text out."""
 
 import errno
+import io
 import logging
 import os
 import sys
@@ -38,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger("partwhole")
     log.addHandler(handler := logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be in a script that it lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except UserError as error:

@@ -12,7 +12,7 @@ from partwhole.cli import flags, output
 from partwhole.errors import SettingError
 from partwhole.files import require_new
 from partwhole.models import find_system, model_names
-from partwhole.settings import BUDGETS, read_config, updated
+from partwhole.settings import BUDGETS, READING, read_config, updated
 
 
 def train(words: list[str]) -> None:
@@ -70,7 +70,7 @@ def evaluate(words: list[str]) -> None:
         layer=given.layer,
         epochs=given.epochs,
         devices=given.devices,
-        **{name: value for name in ("class_depth", "encoding") if (value := getattr(given, name))},
+        **{name: value for name in READING if (value := getattr(given, name)) is not None},
     )
     if output.leads():
         print(json.dumps(evaluation) if given.json else output.describe(run, evaluation))
@@ -82,15 +82,18 @@ def predict(words: list[str]) -> None:
         raise SettingError("Give at least one INPUT: partwhole predict RUN INPUT...")
     run = pw.load(given.run, device=given.device)
     segments = getattr(run.record.preprocessing, "per_point", False)
-    if given.out and segments and given.out.suffix.lower() != ".csv":
+    to_clouds = segments and given.out and given.out.suffix.lower() != ".csv"
+    if given.out and not to_clouds:
+        require_new(given.out, ".csv")
+    source = run.read(list(given.inputs), encoding=given.encoding)
+    if given.out and to_clouds:
         from partwhole.cli.clouds import write_segmentations
 
-        write_segmentations(given.out, run, run.read(list(given.inputs)))
-        return print(json.dumps(run.predict(list(given.inputs)))) if given.json else None
-    if given.out:
-        require_new(given.out, ".csv")
-    predictions = run.predict(list(given.inputs))
-    if given.out:
+        write_segmentations(given.out, run, source)
+        if not given.json:
+            return
+    predictions = run.predict(source)
+    if given.out and not to_clouds:
         output.write_csv(given.out, predictions)
     if given.json:
         print(json.dumps(predictions))
@@ -102,7 +105,7 @@ def embed(words: list[str]) -> None:
     given = flags.parse("embed", flags.Embed, words)
     require_new(given.out, ".npz")
     run = pw.load(given.run, device=given.device)
-    source = run.read(given.data)
+    source = run.read(given.data, encoding=given.encoding)
     output.write_embeddings(given.out, source.ids, run.embed(source))
 
 
@@ -110,7 +113,8 @@ def search(words: list[str]) -> None:
     given = flags.parse("search", flags.Search, words)
     is_row = given.query.isdecimal() and not Path(given.query).exists()
     run = pw.load(given.run, device=given.device)
-    matches = run.search(int(given.query) if is_row else given.query, given.within, given.count)
+    source = run.read(given.within, encoding=given.encoding)
+    matches = run.search(int(given.query) if is_row else given.query, source, given.count)
     print(json.dumps(matches) if given.json else output.describe_matches(matches))
 
 
@@ -124,7 +128,7 @@ def inspect(words: list[str]) -> None:
     print(
         json.dumps(facts)
         if given.json
-        else f"{output.describe_data(facts)}\n\nContact sheet: {out}"
+        else f"{output.describe_data(facts, given.source)}\n\nContact sheet: {out}"
     )
 
 

@@ -10,13 +10,14 @@ from tyro.conf import FlagCreatePairsOff, Positional, arg
 
 from partwhole.cli import COMMANDS
 from partwhole.errors import SettingError, nearest
-from partwhole.settings import Budget, DataSettings, Training
+from partwhole.settings import READING, Budget, DataSettings, Training
 
 Arguments = TypeVar("Arguments")
 
 RunPath = Annotated[Positional[Path], arg(metavar="RUN", help="The run's folder.")]
 Json = Annotated[FlagCreatePairsOff[bool], arg(help="Print only JSON.")]
 NoReport = Annotated[FlagCreatePairsOff[bool], arg(help="Do not write report.html.")]
+Encoding = Annotated[str | None, arg(help="The encoding of a table. By default, as in training.")]
 Device = Annotated[str, arg(help="cpu, cuda, cuda:N or mps.")]
 
 
@@ -59,8 +60,13 @@ class Evaluate:
     """How long a probe trains its head. By default 10, and at least 200 steps."""
     class_depth: int | None = None
     """How many levels of folders name a class in DATA. By default, as in training."""
-    encoding: str | None = None
-    """The encoding of a table. By default, as in training."""
+    label_column: str | None = None
+    """The column of a table that holds the labels. By default, as in training."""
+    path_column: str | None = None
+    """The column that holds the files."""
+    group_column: str | None = None
+    """The column that holds the groups."""
+    encoding: Encoding = None
     devices: int = 1
     """How many processes share the items."""
     json: Json = False
@@ -71,11 +77,12 @@ class Evaluate:
 class Predict:
     run: RunPath
     inputs: Annotated[Positional[tuple[str, ...]], arg(metavar="INPUT [INPUT ...]")]
-    """Files, folders or .npz files."""
+    """Files, folders, tables or .npz files."""
     json: Json = False
     out: Path | None = None
     """Write the predictions to this new .csv file. Segmentations can also go to a new folder, as
     a labelled PLY file for each shape, or to one .ply file."""
+    encoding: Encoding = None
     device: Device = "cpu"
 
 
@@ -86,6 +93,7 @@ class Embed:
     """A folder, an .npz file or a name."""
     out: Path
     """A new .npz file, for the arrays ids and embeddings."""
+    encoding: Encoding = None
     device: Device = "cpu"
 
 
@@ -98,6 +106,7 @@ class Search:
     """A folder, an .npz file or a name."""
     count: int = 10
     """How many items to list."""
+    encoding: Encoding = None
     json: Json = False
     device: Device = "cpu"
 
@@ -163,7 +172,7 @@ def _checked(command: str, flags: dict[str, Any], words: list[str]) -> list[str]
     switches = {f: f.replace(".", ".no-") for f in flags if flags[f] is bool and "." in f}
     switches |= {f: f"--no-{f[2:]}" for f in flags if f == "--tensorboard"}
     # Messages about data name its flags as train has them.
-    aliases = {f"--data.{f[2:]}": f for f in flags if f in ("--class-depth", "--encoding")}
+    aliases = {f"--data.{f[2:]}": f for f in flags if f[2:].replace("-", "_") in READING}
     checked: list[str] = []
     for at, word in enumerate(words):
         if word == "--":

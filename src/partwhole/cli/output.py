@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,8 +39,8 @@ def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
     return "\n".join([f"On {where}:", aligned(rows, "  "), *remarks(evaluation)])
 
 
-def describe_data(facts: Mapping[str, Any]) -> str:
-    split = facts["split"]
+def describe_data(facts: Mapping[str, Any], data: str) -> str:
+    split, root = facts["split"], f"{Path(data)}{os.sep}"
     rows = {
         "items": f"{facts['count']:,}: {facts['distinct']:,} distinct, "
         f"{facts['unique']:,} counting near copies once",
@@ -54,8 +55,11 @@ def describe_data(facts: Mapping[str, Any]) -> str:
     for kind in dict.fromkeys(problem["kind"] for problem in facts["problems"]):
         found = [problem for problem in facts["problems"] if problem["kind"] == kind]
         told = [
-            " ".join([p["message"], *p["items"][:4], *["..."] * (len(p["items"]) > 4)])
-            for p in found
+            ", ".join(name.removeprefix(root) for name in problem["items"][:6])
+            + ", ..." * (len(problem["items"]) > 6)
+            + ": " * bool(problem["items"])
+            + problem["message"]
+            for problem in found
         ]
         lines += [f"\n{kind.capitalize()}: {len(found):,}", listed(told, 5)]
     return "\n".join(lines if facts["problems"] else [*lines, "\nNo problems found."])

@@ -52,6 +52,7 @@ class Cache:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(0o600)
             self._database = sqlite3.connect(path, timeout=30)
+            self._database.execute("pragma secure_delete = on")
             self._database.execute(
                 "create table if not exists items (key blob primary key, value blob)"
             )

@@ -41,6 +41,10 @@ class CloudFormat(Preprocessing):
     per_point: bool = False
     """Whether the labels are those of points, rather than of shapes."""
 
+    @property
+    def item_bytes(self) -> int:
+        return self.points * 12 * (1 + self.normals)
+
     def __str__(self) -> str:
         return f"clouds of {self.points:,} points" + " with normals" * self.normals
 

@@ -1,5 +1,6 @@
 """Image files and arrays as pixels: [height, width, channels], in their own type."""
 
+import logging
 import struct
 from pathlib import Path
 from typing import BinaryIO
@@ -19,6 +20,8 @@ PICTURES = frozenset(
 )
 SUFFIXES = PICTURES | {".dcm", ".dicom"}
 MOST_PIXELS = 2**28
+# libpng remarks on valid files, such as any that is interlaced.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 # For each EXIF orientation: whether to transpose, then the step down and the step across.
 ORIENTATIONS = {
     2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1),

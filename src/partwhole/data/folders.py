@@ -15,10 +15,12 @@ from partwhole.errors import DataError, listed
 log = logging.getLogger("partwhole")
 
 CLUTTER = re.compile(
-    r"\..*|~\$.*|.*(~|\.(bak|tmp|swp|crdownload|part)|[:\uf03a]zone\.identifier)|icon\r|dicomdir"
-    r"|(eh)?thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir|\$recycle\.bin|#recycle"
-    r"|system volume information|lost\+found",
+    r"\..*|icon\r|dicomdir|(eh)?thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir"
+    r"|\$recycle\.bin|#recycle|system volume information|lost\+found",
     re.IGNORECASE | re.DOTALL,
+)
+LEFTOVER_FILE = re.compile(
+    r"~\$.*|.*(~|\.(bak|tmp|swp|crdownload|part)|[:\uf03a]zone\.identifier)", re.IGNORECASE
 )
 
 
@@ -52,7 +54,7 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     for entry in entries:
         if entry.is_dir():
             yield from walk(Path(entry.path), (*above, real))
-        else:
+        elif not LEFTOVER_FILE.fullmatch(entry.name):
             yield Path(entry.path)
 
 
@@ -67,7 +69,9 @@ def read_folder(root: Path, kind: type[Preprocessing], class_depth: int | None) 
         [unicodedata.normalize("NFC", name) for name in path.relative_to(root).parts[:-1]]
         for path in files
     ]
-    if all(len(route) > 1 and route[1].lower() in PART_NAMES for route in routes):
+    are_parts = all(len(route) > 1 and route[1].lower() in PART_NAMES for route in routes)
+    # A depth says that the folders below are groups, unless there are others below them still.
+    if are_parts and (class_depth is None or max(map(len, routes)) > 2):
         routes = [[part, name, *rest] for name, part, *rest in routes]
     is_split = _is_split(root, {route[0] if route else "" for route in routes})
     parts = [PART_NAMES[route.pop(0).lower()] if is_split else "train" for route in routes]

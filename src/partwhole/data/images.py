@@ -47,6 +47,10 @@ class ImageFormat(Preprocessing):
     def shape(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
 
+    @property
+    def item_bytes(self) -> int:
+        return math.prod(self.shape) * (4 if self.levels else 1)
+
     def __str__(self) -> str:
         colours = COLOURS.get(self.channels, f"{self.channels}-channel")
         return f"{self.height} x {self.width} {colours} images"

@@ -106,7 +106,7 @@ def _read_modelnet(name: str) -> list[Item]:
     (archive,) = MODELNET[name].checksums
     if not (meshes := data_home() / name / Path(archive).stem).is_dir():
         _download(MODELNET[name], meshes.parent)
-    return read_folder(meshes, CloudFormat, class_depth=1)
+    return read_folder(meshes, CloudFormat, class_depth=None)
 
 
 def _read_or_download(name: str) -> list[Item]:

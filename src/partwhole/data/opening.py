@@ -95,8 +95,10 @@ def open_inputs(
             ]
         elif path.is_file() and path.suffix.lower() not in (".npz", ".csv", ".tsv"):
             items.append(Item(os.fspath(value), path))
+        elif path.suffix.lower() in TABLES:
+            items += read_table(path, settings or DataSettings(), only_files=True)
         else:
-            items += open_data(value, type(preprocessing), settings).items
+            items += open_data(value, type(preprocessing)).items
     if not items:
         raise DataError("There are no inputs.")
     return Collection("The input", items)

@@ -15,7 +15,7 @@ from partwhole.data.collection import Array, Collection, Item
 from partwhole.errors import DataError, listed
 from partwhole.settings import DataSettings
 
-MOST_BYTES_HELD, VALUES_PER_BATCH = 2**27, 2**22
+MOST_BYTES_HELD, BYTES_PER_BATCH = 2**27, 2**22
 
 
 class Survey(Protocol):
@@ -42,6 +42,11 @@ class Preprocessing(ABC):
     """The settings in `DataSettings` that only some kinds have, and this one does."""
     multi_label: bool = False
     """Whether an item may have several classes. A kind that allows it makes this a field."""
+
+    @property
+    def item_bytes(self) -> int:
+        """About what one loaded item takes, or zero for items that are always small."""
+        return 0
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -143,7 +148,7 @@ class Source:
         rows: Rows = Streamed(collection, preprocessing)
         places = torch.arange(len(collection))
         are_files = all(isinstance(item.content, Path) for item in collection.items)
-        if not are_files or rows[places[:1]].nbytes * len(collection) <= MOST_BYTES_HELD:
+        if not are_files or preprocessing.item_bytes * len(collection) <= MOST_BYTES_HELD:
             rows = preprocessing.load(collection)
         return cls(preprocessing, collection.items, classes, labels, device, rows, places)
 
@@ -179,10 +184,10 @@ class Source:
             torch.from_numpy(np.stack(known)).to(self.device) if known else None,
         )
 
-    @cached_property
+    @property
     def comfortable_batch(self) -> int:
         """128 items, or fewer if they are large."""
-        return min(max(VALUES_PER_BATCH // self._rows[self._places[:1]].numel(), 2), 128)
+        return min(max(BYTES_PER_BATCH // (self.preprocessing.item_bytes or 1), 2), 128)
 
     def batches(self, size: int | None = None) -> Iterator[Batch]:
         """Every item once, in order and unaugmented."""

@@ -18,6 +18,7 @@ from partwhole.settings import DataSettings
 
 TABLES = (".csv", ".tsv", ".txt")
 ROWS_ABOVE_HEADER = 100
+MISSING = re.compile(r"nan|#?n/a|null|#[a-z/0]+[!?]", re.IGNORECASE)
 # The usual names of each column, without case, spaces or punctuation, the surest first.
 COLUMNS = {
     "path": ("path filepath imagepath imgpath", "file filename imagefile imagename", "image img"),
@@ -33,9 +34,9 @@ class Row(NamedTuple):
     """By the keys of `COLUMNS`."""
 
 
-def read_table(path: Path, settings: DataSettings) -> list[Item]:
+def read_table(path: Path, settings: DataSettings, *, only_files: bool = False) -> list[Item]:
     """Paths are relative to the table. A label cell may name several classes."""
-    rows = list(_rows(path, settings))
+    rows = list(_rows(path, settings, ["path"] if only_files else list(COLUMNS)))
     find = cache(_listing)
     labels = _labels([row.cells.get("label", "") for row in rows])
     items = []
@@ -63,7 +64,7 @@ def read_text(path: Path, encoding: str | None) -> str:
 
 
 def _tidy(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").split())
+    return " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", cell)).split())
 
 
 def _key(cell: str) -> str:
@@ -87,11 +88,11 @@ def _columns(header: Sequence[str], settings: DataSettings) -> dict[str, list[in
     return found
 
 
-def _rows(path: Path, settings: DataSettings) -> Iterator[Row]:
+def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]:
     text = read_text(path, settings.encoding)
     separator, start, header = _find_header(text, path, settings)
-    columns = _columns(header, settings)
-    for role in COLUMNS:
+    columns = {role: at for role, at in _columns(header, settings).items() if role in roles}
+    for role in roles:
         if (named := getattr(settings, f"{role}_column", None)) and role not in columns:
             raise DataError(f"{path} has no column {named!r}. It has: {', '.join(header)}.")
         if len(places := columns.get(role, [])) > 1:
@@ -108,7 +109,10 @@ def _rows(path: Path, settings: DataSettings) -> Iterator[Row]:
                 f"Put quotes around a value that holds {separator!r}."
             )
         cells += [""] * len(header)
-        yield Row(line, {role: cells[places[0]] for role, places in columns.items()})
+        given = {role: cells[places[0]] for role, places in columns.items()}
+        yield Row(
+            line, {role: "" if MISSING.fullmatch(cell) else cell for role, cell in given.items()}
+        )
 
 
 def _records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -46,10 +46,15 @@ def with_interval(
 ) -> dict[str, float]:
     """The value and its interval. A share of `count` items gets at least Wilson's interval, since
     a bootstrap of items that are all right finds no doubt at all."""
+    draws = draws.clamp(0, 1)  # Against rounding.
     value = float(draws[0])
     low, high = draws[1:].quantile(draws.new_tensor([0.025, 0.975])).tolist()
     least, most = wilson(value, count) if count else (value, value)
-    return {name: value, f"{name}_low": min(low, least), f"{name}_high": max(high, most)}
+    return {
+        name: value,
+        f"{name}_low": min(low, least, value),
+        f"{name}_high": max(high, most, value),
+    }
 
 
 def share(

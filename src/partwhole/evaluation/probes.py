@@ -21,18 +21,19 @@ def linear_probe(
     labels: Int[Tensor, " known"],
     queries: Float[Tensor, "items dim"],
     iterations: int = 100,
+    strength: float | None = None,
 ) -> Int[Tensor, " items"]:
     """The classes that logistic regression on standardised features gives the queries.
 
-    The loss is the summed cross-entropy plus λ |W|² / 2. λ is a tenth of the number of features,
-    and at least 1, so that wide features need no tuning to stay clear of overfitting.
+    The loss is the summed cross-entropy plus λ |W|² / 2. Unless `strength` gives it, λ is a
+    tenth of the number of features and at least 1, so that wide features do not overfit.
     """
     classes, targets = labels.unique(return_inverse=True)
     deviation, mean = torch.std_mean(train, 0, correction=0)
     deviation = deviation.where(deviation > 1e-6 * deviation.max(), torch.inf)
     known = (train - mean).div_(deviation)
     weight, bias = known.new_zeros(known.shape[1], len(classes)), known.new_zeros(len(classes))
-    penalty = max(1, known.shape[1] / 10) / len(known)
+    penalty = (strength or max(1, known.shape[1] / 10)) / len(known)
     marks = F.one_hot(targets, len(classes))
 
     def closure() -> Tensor:

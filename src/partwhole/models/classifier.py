@@ -52,6 +52,7 @@ class Classifier(Model):
 
     def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
         scores = self.infer_all(source).scores
+        # A subclass may have measures of its own.
         own = self.validate(source) if type(self).validate is not Classifier.validate else {}
         own.pop("threshold", None)
         return verdicts.measures(scores, source, self.positive_index, self.decision_threshold) | own

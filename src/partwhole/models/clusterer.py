@@ -86,7 +86,7 @@ class Clusterer(Model):
             assert known.labels is not None
             features = self._points(self.infer_all(known).embedding)
             metrics["probe_accuracy"] = accuracy(
-                linear_probe(features, known.labels, points), labels
+                linear_probe(features, known.labels, points, 300, strength=1), labels
             )
         return metrics | self.validate(source)
 

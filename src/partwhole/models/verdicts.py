@@ -62,10 +62,12 @@ def measures(
     if ranked:
         few = weights[: max(1 + 2000 // len(ranked), 101)]
         each = [decisions.areas(few, scores[:, at], truth[:, at]) for at in ranked]
-        for name, areas in zip(
-            ("roc_auc", "average_precision"), zip(*each, strict=True), strict=True
-        ):
-            results |= with_interval(name, torch.stack(areas).mean(0))
+        roc, precision = (torch.stack(areas).mean(0) for areas in zip(*each, strict=True))
+        # Near 1, an area is as sure as a share of 4 n₁ n₀ / n items (Hanley and McNeil's variance).
+        ones = truth[:, ranked].sum(0).double()
+        pairs = float((4 * ones * (1 - ones / len(truth))).sum().clamp(max=len(truth)))
+        results |= with_interval("roc_auc", roc, pairs)
+        results |= with_interval("average_precision", precision, float(ones.sum()))
     if positive is not None:
         results |= _rates("", weights, truth[:, positive], calls[:, positive])
         if threshold is not None:

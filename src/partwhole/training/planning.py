@@ -19,7 +19,7 @@ from partwhole.training.donors import find_donor
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.processes import team_size
 from partwhole.training.record import Record, package_versions
-from partwhole.training.seeding import steps_per_epoch
+from partwhole.training.seeding import seeded, steps_per_epoch
 
 log = logging.getLogger("partwhole")
 
@@ -103,9 +103,10 @@ def plan(name: str, preset: str, settings: Settings[Any], data: Data, device: to
         *(collection.location, collection.fingerprint, split, package_versions(), checked.skipped),
     )
     model = build_within_memory(lambda: record.build_model(settings.backend), task.preprocessing)
-    model.check(len(split.train), settings.batch_size)
-    if donor:
-        model.start_from(donor.encoder())
+    with seeded(settings.seed):
+        model.check(len(split.train), settings.batch_size)
+        if donor:
+            model.start_from(donor.encoder())
     if not settings.budget:
         steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
         record = replace(record, settings=replace(record.settings, steps=steps))

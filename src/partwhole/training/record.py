@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from itertools import groupby
+from pathlib import Path
 from platform import python_version
 from typing import Any
 
 from partwhole.data import Collection, Data, Preprocessing, Split, open_data
+from partwhole.data.decoding import PICTURES
 from partwhole.errors import RunError
 from partwhole.models import find_system
 from partwhole.models.base import Model, Task
@@ -48,7 +50,15 @@ class Record:
         found = open_data(
             self.location if data is None else data, type(self.preprocessing), settings
         )
-        return found.without(set(map(bytes.fromhex, self.skipped))) if self.skipped else found
+        readable = found.without(set(map(bytes.fromhex, self.skipped))) if self.skipped else found
+        if readable.fingerprint == self.fingerprint:
+            return readable
+        # Format 1 knew images only by their suffixes.
+        rows = zip(found.items, found.digests, strict=True)
+        unknown = {d for item, d in rows if Path(item.name).suffix.lower() not in PICTURES}
+        if (pictures := found.without(unknown)).fingerprint == self.fingerprint:
+            return pictures
+        return readable if data is None else found
 
     def to_json(self) -> str:
         document = {

@@ -54,10 +54,10 @@ class TAEConfig:
 
 SIZES: dict[str, dict[str, tuple[Any, ...]]] = {
     "fast": {
-        "shift": (15, (40,), (40,), 0, "linear"),
-        "affine": (15, (40,), (40,), 0, "sigmoid"),
+        "shift": (15, (48, 32), (40, 40), 0, "linear"),
+        "affine": (15, (60, 40), (40,), 0, "linear"),
         "lighting": (30, (20,), (20,), 0, "linear"),
-        "viewpoint": (15, (40,), (40,), 0, "sigmoid"),
+        "viewpoint": (15, (60, 40), (40, 40), 0, "sigmoid"),
     },
     "paper": {
         "shift": (30, (10,), (20,), 0, "sigmoid"),

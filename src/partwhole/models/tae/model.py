@@ -91,7 +91,7 @@ class TransformingAutoencoder(Model):
         return 10_000
 
     def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        decay = 0.1 if self.config.recipe == "fast" else 0
+        decay = 0.05 if self.config.recipe == "fast" else 0
         return MuonAdamW([{"params": list(self.parameters())}], lr, weight_decay=decay)
 
     def rate(self, step: int, progress: float) -> float:
