@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test lint sanitize
+.PHONY: setup demo test test-timm lint sanitize
 
 setup: $(INSTALLED)
 
@@ -16,6 +16,14 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest -q
+
+# timm's torchvision does not import beside the pinned CPU build of torch, so it gets an
+# environment of its own. This takes several GB, and fetches weights.
+test-timm:
+	$(PYTHON) -m venv build/timm
+	build/timm/bin/python -m pip install --quiet '.[timm]' pytest
+	build/timm/bin/python -c 'import timm'
+	build/timm/bin/python -m pytest -q tests/test_features.py -k backbone
 
 lint: setup
 	$(BIN)/ruff check .

@@ -115,9 +115,8 @@ def test_transparency_can_be_kept_as_a_channel():
 def test_a_resized_picture_is_the_same_tensor_from_a_file_and_from_floats():
     Image.fromarray(pixels := shapes(1, (40, 30))[0][0]).save("a.png")
     form = ImageFormat(1, 12, 12)
-    first, *others = (
-        form.load(open_inputs(given, form)) for given in ("a.png", pixels / 255, pixels * 1.0)
-    )
+    holders = "a.png", pixels / 255, pixels * 1.0, [np.dstack([pixels] * 3 + [pixels * 0 + 255])]
+    first, *others = (form.load(open_inputs(given, form)) for given in holders)
     assert all(torch.equal(first, other) for other in others)
 
 
@@ -232,3 +231,10 @@ def test_inspect_finds_each_kind_of_problem():
         "leak": ["1.png"],
     }
     assert "&lt;b&gt; (15)" in Path("sheet.html").read_text()
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_a_file_of_floats_is_a_picture_on_either_scale(white):
+    pixels, form = np.linspace(0, 1, 16, dtype=np.float32).reshape(4, 4), ImageFormat(1, 4, 4)
+    Image.fromarray(pixels * white).save("a.tif")
+    assert np.allclose(form.load(open_inputs("a.tif", form)), pixels)

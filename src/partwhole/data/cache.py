@@ -1,5 +1,6 @@
 """Decoding each file once, in parallel, and keeping the result on disk."""
 
+import functools
 import hashlib
 import logging
 import os
@@ -34,6 +35,11 @@ def data_home() -> Path:
     return Path(os.environ.get("PARTWHOLE_DATA") or pooch.os_cache("partwhole")).expanduser()
 
 
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
 class Cache:
     """One SQLite file for each data set, keyed by each file's content and how it was decoded.
 
@@ -57,8 +63,11 @@ class Cache:
                 "create table if not exists items (key blob primary key, value blob)"
             )
         except (OSError, sqlite3.Error) as error:
-            log.warning("Decoding without the cache %s (%s). Removing it is safe.", path, error)
             self.close()
+            if type(error) is sqlite3.DatabaseError:  # Damaged, so the next use starts afresh.
+                path.unlink(missing_ok=True)
+            else:
+                _warn_once(f"Decoding without the cache {path}: {error}.")
 
     def close(self) -> None:
         if self._database:

@@ -140,12 +140,15 @@ class Collection:
         if len(bare) == len(self):
             raise DataError(
                 f"{self.name} has no labels, and this needs them.\n"
-                "Use a folder for each class (DATA/CLASS/image.png), or give labels y beside x."
+                "Use a folder for each class (DATA/CLASS/image.png), labels y beside x, or a "
+                "table's "
+                "column, which --data.label-column can name."
             )
         if bare:
             raise DataError(
                 f"{self.name} has items with no class:\n{listed(bare)}\n"
-                "Give each one a class (a folder, or a row of y), or take it out of the data."
+                "Give each one a class (a folder, a cell, or a row of y), or take it out of the "
+                "data."
             )
         places = {name: index for index, name in enumerate(classes)}
         if strangers := [name for name in self.classes if name not in places]:

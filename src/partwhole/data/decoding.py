@@ -2,8 +2,9 @@
 
 import logging
 import struct
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -20,6 +21,14 @@ PICTURES = frozenset(
 )
 SUFFIXES = PICTURES | {".dcm", ".dicom"}
 MOST_PIXELS = 2**28
+PILLOW_ERRORS = (
+    SyntaxError,
+    LookupError,
+    TypeError,
+    EOFError,
+    struct.error,
+    Image.DecompressionBombError,
+)
 # libpng remarks on valid files, such as any that is interlaced.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 # For each EXIF orientation: whether to transpose, then the step down and the step across.
@@ -73,16 +82,28 @@ def _upright(pixels: Array, image: Image.Image) -> Array:
 
 def image_size(content: Path | Array) -> tuple[int, int] | None:
     """The height and width, from the header where there is one, or None if it cannot be read."""
-    try:
+    with suppress(OSError, ValueError, *PILLOW_ERRORS):
         if isinstance(content, Path):
             with content.open("rb") as file:
-                if (kind := _format_of(file.read(132))) not in (None, "DICOM", "TIFF"):
-                    image = _opened(file, str(kind))
+                if (kind := _format_of(file.read(132))) == "DICOM":
+                    return medical.dicom_size(file)
+                if kind and (kind != "TIFF" or _is_plain_tiff(file)):
+                    image = _opened(file, kind)
                     return image.size if _orientation(image)[0] else (image.height, image.width)
         height, width, _ = read_pixels(content).shape
-    except (OSError, ValueError, SyntaxError, struct.error):
-        return None
-    return height, width
+        return height, width
+    return None
+
+
+def _is_plain_tiff(file: BinaryIO) -> bool:
+    """Whether Pillow keeps all of it: one page, of 8 bits or of one channel."""
+    try:
+        image: Any = _opened(file, "TIFF")
+        bits = np.atleast_1d(image.tag_v2.get(ExifTags.Base.BitsPerSample, 1))
+        has_all = image.n_frames == 1 and len(bits) == Image.getmodebands(image.mode)
+    except PILLOW_ERRORS:
+        return False
+    return has_all and bool(len(bits) == 1 or bits.max() <= 8)
 
 
 def pixels_of(image: Image.Image, *, alpha: bool = False) -> Array:
@@ -134,16 +155,19 @@ def channels_last(array: Array) -> Array:
     return array if last <= first else array.transpose(1, 2, 0)
 
 
-def read_pixels(content: Path | Array | Image.Image, *, alpha: bool = False) -> Array:
-    """Raises ValueError or OSError, with the reason, if it cannot."""
-    if isinstance(content, Image.Image):
-        pixels = pixels_of(content, alpha=alpha)
-    elif isinstance(content, Path):
+def read_pixels(content: Path | Array, *, alpha: bool = False, is_picture: bool = False) -> Array:
+    """Raises ValueError or OSError, with the reason, if it cannot.
+
+    An array's fourth channel may be anything, unless it `is_picture` and that is its opacity.
+    """
+    if isinstance(content, Path):
         with content.open("rb") as file:
             pixels = _read_file(file, alpha)
     else:
         pixels = channels_last(content)
-        pixels = flattened(pixels, alpha=True) if alpha and pixels.shape[2] <= 4 else pixels
+        is_rgba = is_picture and pixels.shape[2] == 4 and pixels.dtype == np.uint8
+        if is_rgba or (alpha and pixels.shape[2] <= 4):
+            pixels = flattened(pixels, alpha=alpha)
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise ValueError("holds NaN or infinity")
     return pixels
@@ -155,25 +179,16 @@ def _read_file(file: BinaryIO, alpha: bool) -> Array:
         raise ValueError("is not an image of a known type" if start else "is empty")
     if kind == "DICOM":
         return flattened(medical.read_dicom(file, require_size), alpha=alpha)
+    if kind == "TIFF" and not _is_plain_tiff(file):
+        pixels, has_alpha = medical.read_tiff(file, require_size)
+        return flattened(pixels, alpha=alpha) if has_alpha or pixels.shape[2] in (1, 3) else pixels
     try:
         image = _opened(file, kind)
-        if kind == "TIFF" and not medical.is_plain_tiff(image):
-            raise SyntaxError
         if kind == "PNG" and (start[24] == 16 or "transparency" in image.info):
             return _upright(flattened(_read_exact_png(file), alpha=alpha), image)
         return pixels_of(image, alpha=alpha)
-    except (
-        SyntaxError,
-        IndexError,
-        TypeError,
-        EOFError,
-        struct.error,
-        Image.DecompressionBombError,
-    ) as error:
-        if kind != "TIFF":
-            raise ValueError(f"is a damaged {kind} file ({error})") from error
-    pixels, has_alpha = medical.read_tiff(file, require_size)
-    return flattened(pixels, alpha=alpha) if has_alpha or pixels.shape[2] in (1, 3) else pixels
+    except PILLOW_ERRORS as error:
+        raise ValueError(f"is a {kind} file that cannot be read ({error})") from error
 
 
 def _read_exact_png(file: BinaryIO) -> Array:

@@ -1,9 +1,10 @@
 """Images at one size, many at a time, with what a survey needs to know of each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,8 +60,8 @@ def _block(block: Array, size: tuple[int, int] | None, describe: bool) -> Decode
     }
 
 
-def _decode(item: Item, size: tuple[int, int], alpha: bool) -> Decoded:
-    return _block(read_pixels(item.content, alpha=alpha)[None], size, describe=True)
+def _decode(item: Item, size: tuple[int, int], read: Callable[[Any], Array]) -> Decoded:
+    return _block(read(item.content)[None], size, describe=True)
 
 
 def _runs(decoded: Iterator[Decoded], key: str) -> Iterator[Decoded]:
@@ -82,19 +83,19 @@ def image_blocks(
     alpha: bool,
     survey: bool = False,
     white: int | None = None,
+    pictures: bool = False,
 ) -> Iterator[Decoded]:
     """A survey's blocks describe the images, and the others hold their `pixels`.
 
     Files get both from one decoding, which is cached. Arrays whose values are those of bytes, on a
     scale up to `white`, become bytes, so that they are resized exactly as a file would be.
     """
+    read = partial(read_pixels, alpha=alpha, is_picture=pictures)
     if any(isinstance(item.content, Path) for item in collection.items):
-        decoder = partial(_decode, size=size, alpha=alpha)
+        decoder = partial(_decode, size=size, read=read)
         yield from _runs(decode_all(collection, decoder, f"image 1 {size} {alpha}"), "pixels")
         return
-    arrays = decode_all(
-        collection, lambda item: {"all": read_pixels(item.content, alpha=alpha)[None]}, ""
-    )
+    arrays = decode_all(collection, lambda item: {"all": read(item.content)[None]}, "")
     for run in _runs(arrays, "all"):
         block = run["all"] if white is None else _as_bytes(run["all"], white)
         yield _block(block, None if survey else size, survey)

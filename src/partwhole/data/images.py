@@ -68,7 +68,13 @@ class ImageFormat(Preprocessing):
         """Bytes stay bytes. Anything finer is kept as float32, from 0 to 1."""
         white = None if self.levels else _array_white(collection)
         blocks, exact = [], []
-        for block in image_blocks(collection, self.shape[1:], alpha=self.alpha, white=white):
+        for block in image_blocks(
+            collection,
+            self.shape[1:],
+            alpha=self.alpha,
+            white=white,
+            pictures=self.channels in (1, 3),
+        ):
             blocks.append(self._with_channels(torch.from_numpy(block["pixels"]), collection.name))
             exact.append(block["type"].dtype)
         if self.levels is not None:
@@ -76,7 +82,7 @@ class ImageFormat(Preprocessing):
         if all(block.dtype == torch.uint8 for block in blocks):
             return torch.cat(blocks)
         loose = [block for block, dtype in zip(blocks, exact, strict=True) if dtype not in WHITE]
-        white = white or (_white_of(loose, collection.name) if loose else 1)
+        white = _white_of(loose, collection.name) if loose and not white else white or 1
         return torch.cat([b / WHITE.get(t, white) for b, t in zip(blocks, exact, strict=True)])
 
     def unpack(self, rows: Tensor) -> Tensor:
@@ -131,7 +137,7 @@ def _array_white(collection: Collection) -> int | None:
     """The white of the arrays whose type has none of its own, if they can be pictures."""
     contents = (item.content for item in collection.items)
     loose = [c for c in contents if isinstance(c, np.ndarray) and c.size and c.dtype not in WHITE]
-    return _picture_white(min(map(np.min, loose), default=0), max(map(np.max, loose), default=1))
+    return _picture_white(min(map(np.min, loose)), max(map(np.max, loose))) if loose else None
 
 
 def _usual_size(collection: Collection) -> tuple[int, int]:

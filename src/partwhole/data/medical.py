@@ -1,11 +1,11 @@
 """DICOM files, and the TIFF files that hold more than a picture. Each needs an extra."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from partwhole.data.collection import Array
 from partwhole.extras import require_extra
@@ -39,30 +39,27 @@ def read_dicom(file: BinaryIO, require_size: SizeCheck) -> Array:
 
 def dicom_identity(path: Path) -> tuple[str, str] | None:
     """The patient and the study of a DICOM file, or None for any other file."""
-    try:
-        with path.open("rb") as file:
-            if file.read(132)[128:] != b"DICM":
-                return None
-    except OSError:
-        return None
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(132)[128:] == b"DICM":
+            patient, study = _header(file, "PatientID", "StudyInstanceUID").values()
+            return str(patient or "").strip(), str(study or "").strip()
+    return None
+
+
+def dicom_size(file: BinaryIO) -> tuple[int, int] | None:
+    dataset = _header(file, "Rows", "Columns")
+    return (dataset["Rows"], dataset["Columns"]) if all(dataset.values()) else None
+
+
+def _header(file: BinaryIO, *tags: str) -> dict[str, Any]:
+    """These tags, with None for any that cannot be read. Decoding names the file and the reason."""
     pydicom = require_extra("pydicom", "dicom", "Reading DICOM")
-    tags = ["PatientID", "StudyInstanceUID"]
+    file.seek(0)
     try:
-        dataset = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags)
-        patient, study = (str(dataset.get(tag) or "").strip() for tag in tags)
-    except Exception:  # Decoding names the file, with the reason.
-        return None
-    return patient, study
-
-
-def is_plain_tiff(image: Any) -> bool:
-    """Whether Pillow keeps all of it: one page, of 8 bits or of one channel."""
-    bits = np.atleast_1d(image.tag_v2.get(ExifTags.Base.BitsPerSample, 1))
-    return (
-        image.n_frames == 1
-        and len(bits) == Image.getmodebands(image.mode)
-        and (len(bits) == 1 or max(bits) <= 8)
-    )
+        dataset = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=list(tags))
+        return {tag: dataset.get(tag) for tag in tags}
+    except Exception:
+        return dict.fromkeys(tags)
 
 
 def read_tiff(file: BinaryIO, require_size: SizeCheck) -> tuple[Array, bool]:

@@ -12,19 +12,18 @@ from torch import Tensor
 from partwhole.data import Source
 from partwhole.errors import DataError
 from partwhole.evaluation.probes import cross_validated_accuracy, pooled
-from partwhole.models.backbones import Views, build_backbone, fast_stem, published_rate
-from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.models.backbones import PublishedRecipe, Views, build_backbone, fast_stem
+from partwhole.models.base import Inference, Metrics, Task
 from partwhole.models.encoders import Encoder
 from partwhole.models.exhibits import Exhibit
 from partwhole.models.recipes import BackboneConfig
 from partwhole.models.similar import embedding_map, neighbour_rows
 from partwhole.nn.backbones import output_shape
-from partwhole.nn.sgd import nesterov
 
 ITEMS_FOR_VALIDATION = 2000
 
 
-class Pretext(Model):
+class Pretext(PublishedRecipe):
     """Its embedding is the backbone's feature map, pooled to 4 x 4."""
 
     supervised = False
@@ -82,16 +81,6 @@ class Pretext(Model):
 
     def default_steps(self, steps_per_epoch: int) -> int:
         return min(max(60 * steps_per_epoch, 600), 12_000)
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if self.config.recipe == "fast":
-            return super().optimizer(lr, batch_size)
-        return nesterov(self, lr)
-
-    def rate(self, step: int, progress: float) -> float:
-        if self.config.recipe == "fast":
-            return super().rate(step, progress)
-        return published_rate(self.config.backbone, progress)
 
     @abstractmethod
     def measure(self, source: Source) -> Metrics:

@@ -76,7 +76,7 @@ class Trainer:
     def _begin_phase(self) -> None:
         """A new budget starts the schedule again, over what is left of that budget."""
         state, settings = self.state, self.settings
-        epoch = steps_per_epoch(len(self.train), settings.batch_size)
+        epoch = steps_per_epoch(len(self.pool), settings.batch_size)
         self.last_step = settings.steps or math.ceil(round((settings.epochs or 0) * epoch, 6)) or 1
         if settings.budget == state.budget:
             return

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwhole.data import Batch
-from partwhole.models.backbones import Views, build_backbone, fast_stem, published_rate
+from partwhole.models.backbones import PublishedRecipe, Views, build_backbone, fast_stem
 from partwhole.models.base import Inference, Task
 from partwhole.models.capsnet.config import CapsNetConfig
 from partwhole.models.capsnet.model import CapsNet, default_stem
@@ -16,10 +16,9 @@ from partwhole.models.classifier import PROBABILITIES, FineTuner
 from partwhole.models.cnn import CNNConfig
 from partwhole.models.encoders import Encoder
 from partwhole.nn import Stem
-from partwhole.nn.sgd import nesterov
 
 
-class CNN(FineTuner):
+class CNN(PublishedRecipe, FineTuner):
     """CapsNet's convolutions, with two dense layers where it has routing and a decoder.
 
     With a backbone, it is that under one linear layer.
@@ -91,13 +90,3 @@ class CNN(FineTuner):
             marks = batch.labels.to(logits.dtype)
             return {"loss": F.binary_cross_entropy_with_logits(logits, marks) * marks.shape[1]}
         return {"loss": F.cross_entropy(logits, batch.labels, label_smoothing=0.1 * fast)}
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if self.config.recipe == "fast":
-            return super().optimizer(lr, batch_size)
-        return nesterov(self, lr)
-
-    def rate(self, step: int, progress: float) -> float:
-        if self.config.recipe == "fast":
-            return super().rate(step, progress)
-        return published_rate(self.config.backbone or "fast", progress)

@@ -130,11 +130,10 @@ class ShapeModel(Classifier):
         )
         metrics["mean_class_accuracy"] = metrics["balanced_accuracy"]
         some = torch.linspace(0, len(source) - 1, min(len(source), ITEMS_FOR_RETRIEVAL)).long()
-        for name, with_query in ("map", False), ("map_with_query", True):
-            score = mean_average_precision(
-                self.search_vectors(inferred)[some], labels[some], with_query=with_query
-            )
-            metrics |= {} if score is None else {name: score}
+        ranked = self.search_vectors(inferred)[some], labels[some]
+        if (score := mean_average_precision(*ranked)) is not None:
+            metrics["map"] = score
+            metrics["map_with_query"] = mean_average_precision(*ranked, with_query=True) or 0
         return metrics
 
     def _segmentation(self, source: Source, train: Source | None) -> Metrics:
