@@ -15,16 +15,21 @@ from partwhole.data.named import NAMED
 
 PUBLISHED = ("paper", "official")
 SMALL_ALEXNET = {"steps": 40, "batch_size": 16, "config": {"data": {"size": 80}}}
+FEW = {
+    "few digits": ("mnist-mini", 700, 16),
+    "few clothes": ("fashion-mnist", 2000, 12),
+    "few solids": ("solid-parts", 200, None),
+}
 CHECKS = [
     ("capsnet", PUBLISHED, "mnist-mini", {"steps": 30, "batch_size": 16}),
     ("scae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
     ("pcae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
     ("ccae", PUBLISHED, "constellations", {"steps": 500}),
     ("tae", ["paper"], "mnist-mini", {"steps": 1000}),
-    ("aet", PUBLISHED, "few digits", {"steps": 120, "batch_size": 16, "lr": 0.02}),
-    ("rotnet", ["paper"], "few digits", {"steps": 60, "batch_size": 8, "lr": 0.02}),
+    ("aet", PUBLISHED, "few clothes", {"steps": 300, "batch_size": 32, "lr": 0.05}),
+    ("rotnet", ["paper"], "few digits", {"steps": 60, "batch_size": 8}),
     ("cnn", ["nin"], "few digits", {"steps": 60, "batch_size": 32}),
-    ("aet", ["alexnet"], "few digits", SMALL_ALEXNET | {"steps": 120, "lr": 0.001}),
+    ("aet", ["alexnet"], "few clothes", SMALL_ALEXNET | {"steps": 150, "batch_size": 32}),
     ("rotnet", ["alexnet"], "few digits", SMALL_ALEXNET | {"batch_size": 8, "lr": 0.002}),
     ("cnn", ["alexnet"], "few digits", SMALL_ALEXNET | {"lr": 0.002}),
     ("point2spatialcapsule", ["official"], "few solids", {"steps": 25, "batch_size": 8}),
@@ -32,13 +37,12 @@ CHECKS = [
 
 
 def few(name):
-    """Small sets, with digits at 16 pixels, for the networks that are slow on a CPU."""
-    items = NAMED["mnist-mini" if name == "few digits" else "solid-parts"]()[
-        : 700 if name == "few digits" else 200
-    ]
+    """Small sets of small items, for the networks that are slow on a CPU."""
+    named, count, side = FEW[name]
+    items = NAMED[named]()[:count]
     x = torch.from_numpy(np.stack([item.content for item in items]))
-    if name == "few digits":
-        x = torch.nn.functional.adaptive_avg_pool2d(x[:, None] / 255, 16)
+    if side:
+        x = torch.nn.functional.adaptive_avg_pool2d(x[:, None] / 255, side)
     return x, [item.label for item in items]
 
 
@@ -56,7 +60,7 @@ def scores(model, preset, data, **options):
 if __name__ == "__main__":
     for model, presets, data, options in CHECKS:
         if model in (sys.argv[1:] or [model]):
-            data = few(data) if data.startswith("few") else data
+            data = few(data) if data in FEW else data
             for preset in presets:
                 # One step too small to change a weight leaves the model as it was initialised.
                 untrained = scores(model, preset, data, **options | {"steps": 1, "lr": 1e-30})

@@ -130,7 +130,7 @@ def test_a_run_without_an_encoder_is_refused():
 
 def test_a_timm_backbone_is_frozen_and_predicts_offline(monkeypatch):
     timm = pytest.importorskip("timm", exc_type=ImportError)
-    config = {"model": {"backbone": "resnet18.a1_in1k"}, "data": {"size": 64}}
+    config = {"model": {"backbone": "resnet18.a1_in1k", "encoder_rate": 0}, "data": {"size": 64}}
     run = pw.train("capsnet", shapes(30), config=config, steps=3, report=False)
     published = timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict()
     monkeypatch.setattr("huggingface_hub.hf_hub_download", None)

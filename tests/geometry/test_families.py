@@ -27,8 +27,8 @@ FAMILIES = [
     Affine(20, 28),
     Affine(32, 32, pivot=0.5),
     Projective(20, 28),
-    Projective(32, 32, published=True),
-    Projective(224, 224, published=True),
+    Projective(32, 32, pivot=0.5, in_pixels=True),
+    Projective(224, 224, pivot=0.5, in_pixels=True),
     Rotation3D(),
     Lighting(),
 ]
@@ -94,7 +94,7 @@ def test_a_homography_takes_the_corners_to_their_places():
 def test_the_published_projective_warp_is_pillows():
     """The authors warp with Pillow, from the eight numbers that their target standardises."""
     family, pixels = (
-        Projective(32, 32, published=True),
+        Projective(32, 32, pivot=0.5, in_pixels=True),
         np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8),
     )
     drawn = family.sample(20, generator())
@@ -114,8 +114,8 @@ def test_the_published_projective_warp_is_pillows():
     ("family", "loss"),
     [
         (Affine(32, 32), 0.39),
-        (Projective(32, 32, published=True), 0.51),
-        (Projective(224, 224, published=True), 1),
+        (Projective(32, 32, pivot=0.5, in_pixels=True), 0.51),
+        (Projective(224, 224, pivot=0.5, in_pixels=True), 1),
         (Projective(32, 32), 1),
     ],
 )

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -92,7 +94,7 @@ def test_the_two_losses_by_hand():
     wrong = pairs.targets + torch.tensor([0.5, 0])  # Two pixels, a fifth of the half-width.
     assert float(model.error(pairs, wrong)) == pytest.approx(0.25 / 2)
     model = build("aet", (1, 21, 21), transform="shift", view=1, loss="matrices")
-    assert float(model.error(pairs, wrong)) == pytest.approx(0.2**2 / 2)
+    assert float(model.error(pairs, wrong)) == pytest.approx(0.2**2 / 9)
 
 
 @pytest.mark.parametrize("name", ["aet", "rotnet"])
@@ -182,3 +184,13 @@ def test_the_elastic_warp_is_learned():
     settings = {"transform": "elastic", "view": 1, "jitter": 0, "mirror": False}
     run = train_tiny("aet", images, settings, steps=120, batch_size=16, lr=0.02, report=True)
     assert run.evaluate()["explained"] > 0.05
+
+
+@pytest.mark.parametrize("preset", ["paper", "official"])
+def test_the_published_rate_does_not_diverge(preset):
+    options = {"steps": 25, "batch_size": 16, "log_every": 1, "report": False}
+    run = pw.train("aet", ramps(100)[:, ::2, ::2], preset=preset, **options)
+    losses = [
+        json.loads(line)["loss"] for line in (run.path / "metrics.jsonl").read_text().splitlines()
+    ]
+    assert losses[-1] < losses[0]

@@ -58,12 +58,14 @@ class Projective(PlanarFamily):
     """How far the scale is from 1, at most."""
     shift: float = 0.125
     """How far a corner moves along each axis, as a share of the side."""
-    published: bool = False
-    """As the authors' code: a pivot half a pixel off the centre, and a target in pixels."""
+    pivot: float = 0.0
+    """How many pixels right of and below the centre it scales about. The authors have a half."""
+    in_pixels: bool = False
+    """Give the target in pixels, with the authors' means and scales."""
 
     def sample(self, count: int, generator: Generator | None = None) -> Matrices:
         sides = torch.tensor([self.width, self.height])
-        edge, pivot = self.pixel * sides / 2, self.pixel / 2 * self.published
+        edge, pivot = self.pixel * sides / 2, self.pixel * self.pivot
         turns = torch.randint(4, (count, 1), generator=generator)
         corners = edge * torch.tensor(CORNERS)[(torch.arange(4) + turns) % 4]
         scale = 1 + uniform(self.scale, (count, 1, 1), generator)
@@ -74,7 +76,7 @@ class Projective(PlanarFamily):
 
     def _standard(self, like: Tensor) -> tuple[Tensor, ...]:
         """The coordinates that the target is in, and its mean and scale there."""
-        if not self.published:
+        if not self.in_pixels:
             return torch.eye(3).to(like), like.new_zeros(8), like.new_tensor(DEVIATIONS)
         side = 32 if self.width < 128 else 224
         x, y = self.width / side, self.height / side

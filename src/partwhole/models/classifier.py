@@ -114,11 +114,11 @@ class FineTuner(Classifier):
     @property
     def _encoder_rate(self) -> float:
         rate: float | None = self.config.encoder_rate
-        return (0 if is_timm(self.config.backbone) else 0.3) if rate is None else rate
+        return (0.15 if is_timm(self.config.backbone) else 0.3) if rate is None else rate
 
     def default_steps(self, steps_per_epoch: int) -> int:
         if is_timm(self.config.backbone):
-            return min(max(10 * steps_per_epoch, 100), 2000)
+            return min(max(10 * steps_per_epoch, 70), 2000)
         return super().default_steps(steps_per_epoch)
 
     def train(self, mode: bool = True) -> Self:
@@ -137,4 +137,6 @@ class FineTuner(Classifier):
             for group in muon_groups(self, (nn.Conv2d,))
             for is_slow, rate in ((False, lr), (True, lr * self._encoder_rate))
         ]
+        if is_timm(self.config.backbone):  # Orthogonalising its weights would double a step.
+            groups[-1]["muon"] = False
         return MuonAdamW(groups, lr, weight_decay=0.05)

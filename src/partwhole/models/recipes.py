@@ -56,7 +56,7 @@ class StartConfig:
     """A run whose encoder to start from. It decides the backbone, the stem and the image size."""
     encoder_rate: float | None = None
     """The share of the learning rate that a pretrained encoder gets. Zero freezes it.
-    By default it is 0.3 for a run's encoder, and 0 for a timm backbone."""
+    By default it is 0.3 for a run's encoder, and 0.15 for a timm backbone."""
 
     def __post_init__(self) -> None:
         require_positive(self, "encoder_rate", or_zero=True)

@@ -137,4 +137,8 @@ def alexnet(shape: Shape) -> Backbone:
     features = math.prod(output_shape(nn.Sequential(stem, top), shape))
     top.add_module("fc6", dense_block(features, 4096))
     top.add_module("fc7", dense_block(4096, 4096))
+    for module in [*stem.modules(), *top.modules()]:
+        # PyTorch's default at the time. With today's ones, the published rate is unstable.
+        if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+            nn.init.uniform_(module.weight)
     return Backbone(stem, top, shape)

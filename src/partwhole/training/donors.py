@@ -10,7 +10,7 @@ from partwhole.errors import RunError, SettingError
 from partwhole.models.encoders import Encoder
 from partwhole.models.recipes import is_timm
 from partwhole.nn.pretrained import PretrainedStem, timm_size
-from partwhole.settings import Settings
+from partwhole.settings import Augment, Settings
 from partwhole.training.folder import RunFolder
 
 
@@ -22,11 +22,13 @@ class Donor:
     size: tuple[int, int]
     channels: int | None
     """None if it takes both grey and colour."""
+    augment: Augment | None = None
 
     def suit(self, settings: Settings[Any]) -> Settings[Any]:
         if settings.model.recipe != "fast":
             raise SettingError("A pretrained encoder needs the default preset.")
-        data = replace(settings.data, size=settings.data.size or self.size)
+        given = settings.data
+        data = replace(given, size=given.size or self.size, augment=given.augment or self.augment)
         return replace(settings, model=replace(settings.model, **self.fields), data=data)
 
     def suit_images(self, images: Preprocessing) -> Preprocessing:
@@ -50,7 +52,9 @@ def find_donor(settings: Settings[Any]) -> Donor | None:
         return _run_donor(config)
     if hasattr(config, "init") and is_timm(name := config.backbone):
         size = timm_size(name, settings.data.size)
-        return Donor(lambda: Encoder(name, PretrainedStem(name, download=True)), {}, size, None)
+        return Donor(
+            lambda: Encoder(name, PretrainedStem(name, download=True)), {}, size, None, "strong"
+        )
     return None
 
 

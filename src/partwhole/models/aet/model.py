@@ -50,7 +50,8 @@ def family_of(config: AETConfig, views: Views) -> Family | NonParametric:
     if config.recipe == "published" and isinstance(family, Affine):
         return replace(family, pivot=0.5)
     if config.recipe == "published" and isinstance(family, Projective):
-        return replace(family, published=True)
+        # From a target in pixels, the loss between matrices is too steep for the published rate.
+        return replace(family, pivot=0.5, in_pixels=config.loss == "parameters")
     return family
 
 
@@ -136,8 +137,7 @@ class AET(Pretext):
             gap = self.approximation(pairs.originals, outputs) - pairs.transformed.nan_to_num()
             return (gap * known).square().sum() / known.sum().clamp_min(1)
         if self.config.loss == "matrices" and isinstance(family := self.family, MatrixFamily):
-            gap = family.entries(outputs) - family.entries(pairs.targets)
-            return gap.square().sum((1, 2)).mean() / 2
+            return F.mse_loss(family.entries(outputs), family.entries(pairs.targets))
         return F.mse_loss(outputs, pairs.targets)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
