@@ -29,7 +29,7 @@ def resample(
     height, width = size or images.shape[-2:]
     with torch.autocast(images.device.type, enabled=False):
         points = F.pad(pixel_grid(height, width, lookup), (0, 1), value=1.0).flatten(0, 1)
-        grid = (lookup @ points.T).mT.unflatten(1, (height, width))
+        grid = (lookup.contiguous() @ points.T).mT.unflatten(1, (height, width))
         return F.grid_sample(images, grid, padding_mode=outside, align_corners=True)
 
 
@@ -58,12 +58,15 @@ def project(
     with torch.autocast(images.device.type, enabled=False):
         lookup = lookup.to(images).nan_to_num().clamp(-FAR, FAR)
         points = F.pad(pixel_grid(height, width, lookup), (0, 1), value=1.0).flatten(0, 1)
-        planar, depth = (lookup @ points.T).split([2, 1], 1)
-        grid = (planar / depth.where(depth.abs() > 1 / FAR, 1 / FAR)).clamp(-FAR, FAR)
-        grid = grid.mT.unflatten(1, (height, width))
+        # Contiguous rows make each of these one product, instead of one for each image.
+        planar, depth = (rows.contiguous() @ points.T for rows in lookup.split([2, 1], 1))
+        planar = (planar / depth.abs().clamp_min(1 / FAR).copysign(depth.detach())).clamp_(
+            -FAR, FAR
+        )
+        grid = planar.mT.unflatten(1, (height, width))
         if isinstance(outside, str):
             return F.grid_sample(images, grid, padding_mode=outside, align_corners=True)
-        edge = grid.new_tensor([n / max(n - 1, 1) for n in images.shape[:1:-1]])
-        inside = ((grid >= -edge) & (grid < edge)).all(-1)[:, None]
+        edge = grid.new_tensor([[n / max(n - 1, 1)] for n in images.shape[:1:-1]])
+        has_left = (planar.detach().abs() - edge).amax(1).gt_(0).view(-1, 1, height, width)
         moved = F.grid_sample(images, grid, padding_mode="border", align_corners=True)
-        return moved.where(inside, outside)
+        return moved.lerp_(moved.new_tensor(outside), has_left)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from partwhole.geometry import project
+from partwhole.geometry import resample
 from partwhole.geometry.families import matrices
+from partwhole.geometry.warps import Outside
 from partwhole.models.base import Model, Task
 from partwhole.models.recipes import is_timm
 from partwhole.nn.backbones import (
@@ -77,7 +78,8 @@ class Views:
         return matrices([sign * scales[0], 0, shifts[0]], [0, scales[1], shifts[1]], [0, 0, 1])
 
     def cut(self, images: Tensor, lookup: Tensor, *, reflect: bool) -> Tensor:
-        return project(images, lookup, self.shape[1:], "reflection" if reflect else "zeros")
+        outside: Outside = "reflection" if reflect else "zeros"
+        return resample(images, lookup[:, :2].to(images), self.shape[1:], outside)
 
     def framed(self, images: Tensor, backbone: str | None) -> Tensor:
         """AlexNet's dense layers take one size. The other backbones see the whole image."""

@@ -104,14 +104,16 @@ class AET(Pretext):
         family, reflect = self.family, self.config.border == "reflect"
         windows = self.views.sample(len(images), varied=self.training)
         originals = self.views.cut(images, windows, reflect=reflect)
-        repeated = originals.repeat(copies, 1, 1, 1)
+        repeated = originals.repeat(copies, 1, 1, 1) if copies > 1 else originals
         if isinstance(family, NonParametric):
-            return Pairs(originals, family.function(repeated), None)
+            return Pairs(originals, family.function(repeated.clone()), None)
         drawn = family.sample(len(repeated))
         if isinstance(family, PlanarFamily) and reflect:
             # Straight from the image, whose own pixels then fill what lies outside the window.
             lookup = family.compose(windows.repeat(copies, 1, 1), family.invert(drawn))
-            transformed = self.views.cut(images.repeat(copies, 1, 1, 1), lookup, reflect=True)
+            transformed = project(
+                images.repeat(copies, 1, 1, 1), lookup, self.views.shape[1:], "reflection"
+            )
         else:
             transformed = family.warp(repeated, drawn, self.outside)
         return Pairs(originals, transformed, family.target(drawn).to(images.device))
