@@ -14,6 +14,7 @@ from partwhole.data import source
 from partwhole.evaluation.heads import HEADS
 from partwhole.evaluation.probes import linear_probe
 from partwhole.evaluation.retrieval import majority_vote, mean_average_precision, nearest
+from partwhole.models.encoders import named_layers
 
 
 @pytest.fixture(scope="module")
@@ -144,3 +145,10 @@ def test_a_timm_backbone_is_frozen_and_predicts_offline(monkeypatch):
 def test_an_unknown_backbone_names_the_known_ones():
     with pytest.raises(pw.UserError, match="nin"):
         pw.train("capsnet", shapes(30), config={"model": {"backbone": "nim"}})
+
+
+@pytest.mark.parametrize("name", ["capsnet", "cnn", "scae", "pcae", "rotnet"])
+def test_every_convolutional_model_has_layers_to_probe(name):
+    run = train_tiny(name)
+    assert list(named_layers(run.model))[:2] == ["conv1", "conv2"]
+    assert "untrained_probe_accuracy" in run.evaluate(shapes(30), probe="conv", epochs=1)

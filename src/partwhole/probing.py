@@ -40,10 +40,11 @@ class Probing:
         layers = named_layers(model)
         if self.layer not in (None, "embedding", *layers):
             raise unknown("layer", str(self.layer), ["embedding", *layers])
-        if self.layer or self.probe not in HEADS or (encoder := model.shared_encoder()) is None:
+        if self.layer or self.probe not in HEADS:
             return self.layer or "embedding"
-        inside = set(encoder.module.modules())
-        return [name for name, layer in layers.items() if layer in inside][-1]
+        encoder = model.shared_encoder()
+        inside = set((encoder.module if encoder else model).modules())
+        return ["embedding", *(name for name, layer in layers.items() if layer in inside)][-1]
 
     @torch.no_grad()
     def scores(self, trained: Model, untrained: Model, train: Source, test: Source) -> Metrics:

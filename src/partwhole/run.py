@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -91,9 +92,10 @@ class Run:
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""
         if not (names := self.classes):
+            start = f", or train a classifier with --model.init {self.path}"
             raise RunError(
                 f"{self.record.model} learns features, and has no labels to predict.\n"
-                f"Use embed or search, or train a classifier with --model.init {self.path}."
+                f"Use embed or search{start if self.model.shared_encoder() else ''}."
             )
         source = self.read(inputs)
         inferred = self.model.eval().infer_all(source)
@@ -141,7 +143,7 @@ class Run:
         """
         if count < 1:
             raise SettingError(f"count must be above zero, but is {count}.")
-        source = self.read(data)
+        source, query = self.read(data), int(query) if isinstance(query, Integral) else query
         if isinstance(query, int) and not 0 <= query < len(source):
             raise DataError(f"There is no row {query}. The rows are 0 to {len(source) - 1:,}.")
         asked, row = (source, query) if isinstance(query, int) else (self.read(query), 0)

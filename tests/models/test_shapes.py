@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
-from samples import clouds, train_tiny
+from samples import clouds, shapes, train_tiny
 from torch.testing import assert_close
 
 import partwhole as pw
@@ -118,6 +118,7 @@ def test_it_segments_and_writes_every_point_with_the_users_numbers(name):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
+        (shapes(30), {}, "16 columns, which is no cloud"),
         (halves(30), {}, "--model.task segment"),
         (clouds(30), {"model": {"task": "segment"}}, "for each point"),
         (clouds(30), {"reading": {"points": 8}}, "16 centres cannot be chosen"),

@@ -1,6 +1,7 @@
 """Two CPU processes on loopback."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import samples
 from samples import same_weights, shapes
 
 import partwhole as pw
@@ -32,10 +34,12 @@ with together(torch.device("cpu"), 2, "32-true") as (_, team):
     (mine,) = torch.autograd.grad(agreement_loss(*map(team.rows, own), 0.3), weight)
     torch.testing.assert_close(team.total(mine) / 2, want)
 
-import partwhole as pw
-config = {"model": {"stem": "3/2x8", "clusters": 3, "parts": 3, "objects": 3}}
-run = pw.train("scae", "d.npz", config=config, steps=2, batch_size=8, report=False, out="r")
-assert run.step == 2
+from samples import TINY, train_tiny
+
+for name in TINY:
+    options = {} if name in ("scae", "pcae") else {"accumulate": 2}
+    unused_decoder = {"reconstruction_weight": 0} if name == "point2spatialcapsule" else {}
+    train_tiny(name, model=unused_decoder, out=name, **options)
 """
 
 
@@ -73,7 +77,8 @@ def test_a_run_survives_the_death_of_a_process_and_two_evaluate_as_one():
     assert scores == pytest.approx(pw.load("whole").evaluate(), abs=1e-6)
 
 
-def test_a_batch_wide_loss_sees_the_whole_batch():
+def test_a_batch_wide_loss_sees_the_whole_batch_and_every_model_trains(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(samples.__file__).parent), prepend=os.pathsep)
     Path("program.py").write_text(WHOLE_BATCH)
     python(f"{TORCHRUN} program.py")
-    assert pw.load("r").step == 2
+    assert all(pw.load(name).step for name in samples.TINY)

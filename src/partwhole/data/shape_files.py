@@ -11,7 +11,7 @@ from partwhole.data.collection import Array
 from partwhole.data.number_rows import read_number_rows
 
 SUFFIXES = frozenset({".off", ".ply", ".obj", ".stl", ".xyz", ".npy", ".txt", ".pts"})
-LARGEST_FILE = 2**31
+LARGEST_FILE, MOST_COLUMNS = 2**31, 11
 COLUMNS = ("x", "y", "z", "nx", "ny", "nz", "label")
 
 
@@ -70,8 +70,12 @@ def _from_columns(rows: Array) -> Shape:
     """x, y, z, then perhaps a normal, then perhaps a label."""
     if rows.ndim != 2 or rows.shape[1] < 3 or rows.dtype.kind not in "iuf":
         raise ValueError(f"has {rows.dtype} of shape {rows.shape}, not rows of x, y, z")
-    if len(rows) in (3, 6) and rows.shape[1] > 16:
+    if len(rows) in (3, 6) and rows.shape[1] > MOST_COLUMNS:
         rows = rows.T
+    if rows.shape[1] > MOST_COLUMNS:
+        raise ValueError(
+            f"has {rows.shape[1]} columns, which is no cloud. The limit is {MOST_COLUMNS}"
+        )
     normals = rows[:, 3:6] if rows.shape[1] >= 6 else None
     return Shape(
         rows[:, :3].astype(float), None, normals, rows[:, -1] if rows.shape[1] in (4, 7) else None

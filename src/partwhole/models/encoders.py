@@ -1,5 +1,6 @@
 """The convolutions inside a model, which probes read and other models can start from."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -29,7 +30,7 @@ def named_layers(model: nn.Module) -> dict[str, nn.Module]:
     published = {
         last: module
         for name, module in model.named_modules()
-        if (last := name.rpartition(".")[2])[:-1] in ("block", "conv", "fc")
+        if re.fullmatch(r"(block|conv|fc)\d", last := name.rpartition(".")[2])
     }
     stems = [module for module in model.modules() if isinstance(module, Stem)]
     ends = [layer for stem in stems for layer in stem if isinstance(layer, nn.ReLU)]

@@ -183,10 +183,15 @@ class Trainer:
                     with self.fabric.autocast():
                         losses = self.wrapped.loss(batch, progress)
                 share = len(piece) * team.size / size
-                self.fabric.backward(losses["loss"] * share)
+                self.fabric.backward(losses["loss"] * share + self._every_weight())
             sums.append(torch.stack([loss.detach().double() for loss in losses.values()]) * share)
         means = team.total(torch.stack(sums).sum(0)) / team.size
         return dict(zip(losses, means.tolist(), strict=True))
+
+    def _every_weight(self) -> Tensor | int:
+        """Zero. Processes wait for a gradient of each weight, even one that the loss leaves out."""
+        weights = self.model.parameters() if self.team.size > 1 else ()
+        return sum(weight.flatten()[:0].sum() for weight in weights if weight.requires_grad)
 
     @contextmanager
     def _inspecting(self) -> Iterator[None]:

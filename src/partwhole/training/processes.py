@@ -79,7 +79,6 @@ def together(device: torch.device, devices: int, precision: Any) -> Iterator[tup
     strategy = DDPStrategy(
         cluster_environment=LightningEnvironment() if is_own else TorchElasticEnvironment(),
         timeout=PATIENCE,
-        find_unused_parameters=True,
     )
     fabric = Fabric(
         accelerator=device.type,
