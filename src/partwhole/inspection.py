@@ -127,7 +127,7 @@ def _problem(kind: str, message: str, items: list[str] | None = None) -> dict[st
 def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
     collection, conflicts = checked.collection, checked.conflicts
     for name, reason in checked.unreadable.items():
-        yield _problem("unreadable", f"Cannot be read: {reason}.", [name])
+        yield _problem("unreadable", reason, [name])
     for members in conflicts:
         yield _problem("conflict", "Copies have different labels.", checked.names(members))
     for members in checked.copy_sets:

@@ -37,6 +37,7 @@ def read(text, encoding="utf-8", **settings):
         CLEAN.replace("2.png,yes,p1", "2.PNG, YES,P1").replace("scans/é/1", "Scans/e\u0301/1"),
         CLEAN.replace("scans/", "C:\\Users\\me\\study\\scans\\"),
         CLEAN.replace(".png", ""),
+        CLEAN.replace("patient", "Patient No."),
         CLEAN.replace("\n", ",,\n"),
     ],
 )

@@ -1,6 +1,5 @@
 """A table of files and labels, as people and spreadsheets save it."""
 
-import codecs
 import csv
 import io
 import os
@@ -23,7 +22,13 @@ MISSING = re.compile(r"nan|#?n/a|null|#[a-z/0]+[!?]", re.IGNORECASE)
 COLUMNS = {
     "path": ("path filepath imagepath imgpath", "file filename imagefile imagename", "image img"),
     "label": ("label labels", "class classes classname category diagnosis target tags"),
-    "group": ("group groupid patient patientid subject subjectid",),
+    "group": (
+        " ".join(
+            who + ending
+            for who in ("group", "patient", "subject", "participant")
+            for ending in ("", "id", "no", "nr", "number")
+        ),
+    ),
     "split": ("split subset",),
 }
 
@@ -51,7 +56,7 @@ def read_table(path: Path, settings: DataSettings, *, only_files: bool = False) 
 
 def read_text(path: Path, encoding: str | None) -> str:
     try:
-        return codecs.decode(path.read_bytes(), encoding or "utf-8").removeprefix("\ufeff")
+        return path.read_bytes().decode(encoding or "utf-8").removeprefix("\ufeff")
     except LookupError as error:
         raise SettingError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from error
     except UnicodeError as error:
