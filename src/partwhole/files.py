@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from partwhole.errors import RunError
@@ -38,3 +39,9 @@ def require_new(path: Path, suffix: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise RunError(f"Cannot make {path.parent}: {error.strerror}.") from error
+
+
+def unused_path(folder: str, name: str, suffix: str = "") -> Path:
+    """NAME in `folder`, or else the first of NAME-2, NAME-3, ... that is free."""
+    names = (name if n == 1 else f"{name}-{n}" for n in count(1))
+    return next(path for each in names if not (path := Path(folder, each + suffix)).exists())

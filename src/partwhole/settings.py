@@ -33,6 +33,11 @@ def require_positive(config: object, *names: str, or_zero: bool = False) -> None
                 raise SettingError(f"{name.replace('_', '-')} must be {least}, but is {value}.")
 
 
+def require_dropout(share: float) -> None:
+    if not 0 <= share < 1:
+        raise SettingError(f"dropout must be from 0 to below 1, but is {share}.")
+
+
 @dataclass(frozen=True)
 class DataSettings:
     """How the data is read."""

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, make_dataclass
-from itertools import count
 from pathlib import Path
 
 from tyro import MISSING
@@ -10,7 +9,7 @@ from tyro import MISSING
 import partwhole as pw
 from partwhole.cli import flags, output
 from partwhole.errors import SettingError
-from partwhole.files import require_new
+from partwhole.files import require_new, unused_path
 from partwhole.models import find_system, model_names
 from partwhole.settings import BUDGETS, READING, read_config, updated
 
@@ -122,8 +121,7 @@ def inspect(words: list[str]) -> None:
     given = flags.parse("inspect", flags.Inspect, words)
     out = given.out
     if out is None and not given.json:
-        names = (f"inspect-{Path(given.source).stem}{f'-{n}' * (n > 1)}.html" for n in count(1))
-        out = next(path for name in names if not (path := Path("runs", name)).exists())
+        out = unused_path("runs", f"inspect-{Path(given.source).stem}", ".html")
     facts = pw.inspect(given.source, out=out, seed=given.seed, **asdict(given.data))
     print(
         json.dumps(facts)

@@ -15,6 +15,7 @@ from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.shape_files import SUFFIXES, Shape, read_shape
 from partwhole.data.source import Preprocessing
 from partwhole.errors import DataError, SettingError, listed
+from partwhole.geometry.families import uniform
 from partwhole.geometry.scenes import rotations
 from partwhole.settings import Augment, DataSettings
 
@@ -93,10 +94,9 @@ class CloudFormat(Preprocessing):
         if bare:
             raise DataError(
                 "Segmentation needs a whole number or a name for each point, and "
-                f"{collection.name} "
-                f"has shapes without:\n{listed(bare, 3)}\nGive y as [shapes, points], a last "
-                "column "
-                "in each file, or a folder in the ShapeNet-Part layout."
+                f"{collection.name} has shapes without:\n{listed(bare, 3)}\n"
+                "Give y as [shapes, points], a last column in each file, or a folder in the "
+                "ShapeNet-Part layout."
             )
 
     def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
@@ -125,8 +125,8 @@ class CloudFormat(Preprocessing):
         """Stretch each axis by up to a fifth, and shift. "strong" also turns about the up axis."""
         if self.augment == "none":
             return inputs
-        stretch = 1 + 0.2 * (2 * torch.rand(len(inputs), 1, 3) - 1).to(inputs)
-        shift = 0.05 * (2 * torch.rand(len(inputs), 1, 3) - 1).to(inputs)
+        stretch = 1 + uniform(0.2, (len(inputs), 1, 3), None).to(inputs)
+        shift = uniform(0.05, (len(inputs), 1, 3), None).to(inputs)
         normals = (
             torch.nn.functional.normalize(inputs[..., 3:] / stretch, dim=2)
             if self.normals

@@ -46,13 +46,9 @@ class Item(NamedTuple):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return (
-            self.several
-            if self.several is not None
-            else ()
-            if self.label is None
-            else (self.label,)
-        )
+        if self.several is not None:
+            return self.several
+        return () if self.label is None else (self.label,)
 
     @property
     def name(self) -> str:
@@ -141,8 +137,7 @@ class Collection:
             raise DataError(
                 f"{self.name} has no labels, and this needs them.\n"
                 "Use a folder for each class (DATA/CLASS/image.png), labels y beside x, or a "
-                "table's "
-                "column, which --data.label-column can name."
+                "table's column, which --data.label-column can name."
             )
         if bare:
             raise DataError(

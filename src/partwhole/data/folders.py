@@ -108,8 +108,7 @@ def _only_depth(root: Path, files: list[Path], routes: list[list[str]]) -> int:
     raise DataError(
         f"{files[deepest]} is deeper than the expected {root / 'CLASS' / 'FILE'}.\n"
         f"  If its class is {route[0]!r} (one of {counts[0]:,}) and {route[1]!r} is a group, such "
-        "as "
-        "a patient, pass --data.class-depth 1.\n"
+        "as a patient, pass --data.class-depth 1.\n"
         f"  If its class is {'/'.join(route)!r} (one of {counts[1]:,}), "
         f"pass --data.class-depth {len(route)}.\n"
         f"  If {route[0]!r} holds the whole data set, give that folder instead."

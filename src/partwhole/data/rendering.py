@@ -21,7 +21,7 @@ UPRIGHT = ((1.0, 0.0, 0.0), (0.0, 0.0, -1.0), (0.0, 1.0, 0.0))
 """From a solid's axes to the camera's: x to the right, y down and z away."""
 
 Scenes = Float[Tensor, "batch rows 3 3"]
-"""The pieces of a solid, padded with its first, then its rotation into the camera's axes."""
+"""The pieces of a solid, repeated to fill the rows, then its rotation into the camera's axes."""
 
 
 def render(

@@ -1,4 +1,4 @@
-"""The settings and published schedules of the models that share AET's backbones."""
+"""The settings of the models that share AET's backbones."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from partwhole.errors import RunError
-from partwhole.files import write_file
+from partwhole.files import unused_path, write_file
 from partwhole.models.base import Model
 from partwhole.training.record import Record
 
@@ -77,9 +76,7 @@ class RunFolder:
 
     @classmethod
     def unused(cls, name: str) -> "RunFolder":
-        """runs/NAME, or else the first of runs/NAME-2, runs/NAME-3, ... that is free."""
-        paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
-        return cls(next(path for path in paths if not path.exists()))
+        return cls(unused_path("runs", name))
 
     def require_free(self) -> None:
         """A command that was killed before it wrote run.json leaves a folder that is still free."""

@@ -212,8 +212,7 @@ class AET(Pretext):
             "Predicted warps",
             "The network sees the first two rows, and names the transformation between them. "
             "The last row applies its answer to the original. An unsure answer averages several "
-            "turns, "
-            "which looks like zooming in.",
+            "turns, which looks like zooming in.",
             [
                 ("original", pairs.originals),
                 ("transformed", pairs.transformed.nan_to_num(GREY)),

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from partwhole.errors import SettingError
 from partwhole.models.recipes import StartConfig
-from partwhole.settings import DataSettings, Settings, require_positive
+from partwhole.settings import DataSettings, Settings, require_dropout, require_positive
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,7 @@ class CapsNetConfig(StartConfig):
         super().__post_init__()
         require_positive(self, "primary_types", "primary_dim", "primary_kernel", "primary_stride")
         require_positive(self, "class_dim", "iterations", "decoder", "decoder_shrink")
-        if not 0 <= self.dropout < 1:
-            raise SettingError(f"dropout must be from 0 to below 1, but is {self.dropout}.")
+        require_dropout(self.dropout)
         require_positive(self, "reconstruction_weight", or_zero=True)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from partwhole.errors import SettingError
 from partwhole.models import System
 from partwhole.models.recipes import BackboneConfig, StartConfig, on_imagenet, require_view
-from partwhole.settings import DataSettings, Settings, require_positive
+from partwhole.settings import DataSettings, Settings, require_dropout, require_positive
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ class CNNConfig(StartConfig):
         super().__post_init__()
         require_positive(self, "hidden")
         require_view(self)
-        if not 0 <= self.dropout < 1:
-            raise SettingError(f"dropout must be from 0 to below 1, but is {self.dropout}.")
+        require_dropout(self.dropout)
         if self.backbone and self.hidden:
             raise SettingError("With a backbone, cnn has no dense layer. Leave out hidden.")
 

@@ -27,7 +27,7 @@ from partwhole.nn import (
 )
 from partwhole.nn.aggregation import Aggregated
 from partwhole.nn.grouping import pointwise
-from partwhole.ops import chamfer_distance, farthest_points, nearest_neighbors
+from partwhole.ops import chamfer_distance, nearest_neighbors
 from partwhole.ops.points import take
 
 SAMPLES_BETWEEN_DECAYS = 200_000
@@ -111,11 +111,7 @@ class Point2SpatialCapsule(ShapeModel):
 
     def levels(self, clouds: Tensor) -> tuple[Level, Level]:
         config, points = self.config, clouds[..., :3]
-        start = torch.randint(points.shape[1], (len(points),)) if self.training else None
-        start = None if start is None else start.to(points.device)
-        centres = take(
-            points, farthest_points(points, config.centres[0], self.task.backend, start=start)
-        )
+        centres = self.farthest(points, config.centres[0])
         join = shuffle_scales if config.shuffle else lambda scales: torch.cat(scales, 2)
         first = join(self.first(points, centres, clouds[..., 3:] if self.clouds.normals else None))
         # The first of a farthest-point sample are themselves such a sample.
@@ -162,7 +158,7 @@ class Point2SpatialCapsule(ShapeModel):
         batch = self._with_dropped_points(intact := batch)
         seen, losses = self.see(batch.inputs, wholes), {}
         if self.config.pooling == "max":
-            total = F.cross_entropy((seen.scores + 1e-12).log(), wholes, label_smoothing=0.1)
+            total = self.softmax_loss(seen.scores, wholes)
         else:
             total = losses["margin"] = margin_loss(seen.scores, wholes) / self.wholes
         if self.segments:

@@ -10,8 +10,6 @@ from partwhole.models.classifier import PROBABILITIES
 from partwhole.models.pointnet import PointNetConfig
 from partwhole.models.shapes.base import Seen, ShapeModel
 from partwhole.nn.grouping import pointwise
-from partwhole.ops import farthest_points
-from partwhole.ops.points import take
 
 
 class PointNet(ShapeModel):
@@ -34,11 +32,8 @@ class PointNet(ShapeModel):
             )
 
     def see(self, clouds: Tensor, wholes: Tensor | None = None) -> Seen:
-        count, points = clouds.shape[:2]
-        start = torch.randint(points, (count,)).to(clouds.device) if self.training else None
-        sampled = min(self.config.sampled, points)
-        kept = farthest_points(clouds[..., :3], sampled, self.task.backend, start=start)
-        pooled = self.points(take(clouds, kept)).max(1).values
+        sampled = self.farthest(clouds, min(self.config.sampled, clouds.shape[1]))
+        pooled = self.points(sampled).max(1).values
         embedding = self.dense(pooled)
         scores = self.head(embedding).float().softmax(1)
         if not self.segments:
@@ -50,7 +45,7 @@ class PointNet(ShapeModel):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         wholes = self.true_wholes(batch)
         seen = self.see(batch.inputs, wholes)
-        total = F.cross_entropy((seen.scores + 1e-12).log(), wholes, label_smoothing=0.1)
+        total = self.softmax_loss(seen.scores, wholes)
         return {
             "loss": total + self.point_loss(seen.point_logits, batch) if self.segments else total
         }

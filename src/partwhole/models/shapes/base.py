@@ -21,7 +21,8 @@ from partwhole.models.classifier import Classifier
 from partwhole.models.exhibits import Exhibit
 from partwhole.models.optimizers import MuonAdamW
 from partwhole.models.shapes import pictures
-from partwhole.models.similar import neighbour_rows
+from partwhole.models.similar import neighbour_rows, spaced
+from partwhole.ops.points import farthest_points, take
 
 ITEMS_FOR_RETRIEVAL = 10_000
 SHARES = "A score is the share of a shape's points that a part has."
@@ -87,6 +88,16 @@ class ShapeModel(Classifier):
     def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
         return MuonAdamW([{"params": list(self.parameters())}], lr, weight_decay=0.05)
 
+    def farthest(self, clouds: Tensor, count: int) -> Tensor:
+        """Rows by farthest-point sampling, which in training starts from a random one."""
+        start = None
+        if self.training:
+            start = torch.randint(clouds.shape[1], (len(clouds),)).to(clouds.device)
+        return take(clouds, farthest_points(clouds[..., :3], count, self.task.backend, start=start))
+
+    def softmax_loss(self, probabilities: Tensor, wholes: Tensor) -> Tensor:
+        return F.cross_entropy((probabilities + 1e-12).log(), wholes, label_smoothing=0.1)
+
     def true_wholes(self, batch: Batch) -> Tensor:
         assert batch.labels is not None
         return self.categories[batch.labels[:, 0]] if self.segments else batch.labels
@@ -129,7 +140,7 @@ class ShapeModel(Classifier):
             inferred.scores, source, self.positive_index, self.decision_threshold
         )
         metrics["mean_class_accuracy"] = metrics["balanced_accuracy"]
-        some = torch.linspace(0, len(source) - 1, min(len(source), ITEMS_FOR_RETRIEVAL)).long()
+        some = spaced(len(source), ITEMS_FOR_RETRIEVAL)
         ranked = self.search_vectors(inferred)[some], labels[some]
         if (score := mean_average_precision(*ranked)) is not None:
             metrics["map"] = score
