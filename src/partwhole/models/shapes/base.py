@@ -175,12 +175,12 @@ class ShapeModel(Classifier):
 
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         if self.segments:
-            batch = next(source.sample(20).batches(20))
+            batch = source.batch(spaced(len(source), 20))
             yield from pictures.segmentations(batch, self.infer(batch.inputs).owners)
         else:
             yield from super().exhibits(source)
             yield neighbour_rows(self, source)
-        yield from self.insides(next(source.sample(10).batches(10)).inputs)
+        yield from self.insides(source.batch(spaced(len(source), 10)).inputs)
         yield from pictures.robustness(source.sample(300), self.validate)
 
     def insides(self, clouds: Tensor) -> Iterator[Exhibit]:
