@@ -21,6 +21,7 @@ template <int Axes>
 using Places = nb::ndarray<const std::int64_t, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
 template <int Axes>
 using Found = nb::ndarray<std::int64_t, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+using Winners = nb::ndarray<std::int32_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 
 inline void require(bool holds, const std::string& otherwise) {
   if (!holds) throw std::invalid_argument(otherwise);
@@ -33,6 +34,12 @@ void require_shape(const char* name, const Array& array, std::initializer_list<I
     require(Index(array.shape(axis++)) == size, std::string(name) + " has the wrong shape");
 }
 
+template <class Array, class Other>
+void require_same_shape(const char* name, const Array& array, const Other& other) {
+  for (std::size_t axis = 0; axis < other.ndim(); ++axis)
+    require(array.shape(axis) == other.shape(axis), std::string(name) + " has the wrong shape");
+}
+
 template <class Array>
 void require_places(const Array& places, Index size) {
   bool stray = false;
@@ -41,6 +48,8 @@ void require_places(const Array& places, Index size) {
   require(!stray, "an index is out of range");
 }
 
+void bind_em(nb::module_& module);
+void bind_neighbour_mlp(nb::module_& module);
 void bind_neighbourhoods(nb::module_& module);
 void bind_points(nb::module_& module);
 void bind_routing(nb::module_& module);

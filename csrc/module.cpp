@@ -4,6 +4,8 @@
 #define DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
 
 DEFINE_MODULE(PARTWHOLE_MODULE, module) {
+  partwhole::bind_em(module);
+  partwhole::bind_neighbour_mlp(module);
   partwhole::bind_neighbourhoods(module);
   partwhole::bind_points(module);
   partwhole::bind_routing(module);

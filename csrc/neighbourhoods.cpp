@@ -5,8 +5,6 @@
 namespace partwhole {
 namespace {
 
-using Winners = nb::ndarray<std::int32_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
-
 // The first of equal values wins, and a NaN wins over numbers.
 template <class V, class Place>
 ALWAYS_INLINE void pool(const float* features, Index width, const std::int64_t* neighbours, Index k,

@@ -38,23 +38,25 @@ void parallel_for(Index tasks, int threads, Work work) {
 }
 
 // Zeroed rows of vectors. Each row starts on its own cache line, so threads can own one each.
-class Rows {
+template <class V>
+class RowsOf {
  public:
-  Rows(Index rows, Index width)
-      : stride_(ceil_div(width, PER_LINE) * PER_LINE),
-        data_(static_cast<Vec*>(::operator new(rows * stride_ * sizeof(Vec), LINE))) {
-    std::memset(data_, 0, rows * stride_ * sizeof(Vec));
+  RowsOf(Index rows, Index width)
+      : bytes_(ceil_div(width * sizeof(V), LINE) * LINE),
+        data_(static_cast<char*>(::operator new(rows * bytes_, std::align_val_t{LINE}))) {
+    std::memset(data_, 0, rows * bytes_);
   }
-  Rows(const Rows&) = delete;
-  ~Rows() { ::operator delete(data_, LINE); }
+  RowsOf(const RowsOf&) = delete;
+  ~RowsOf() { ::operator delete(data_, std::align_val_t{LINE}); }
 
-  Vec* operator[](Index row) const { return data_ + row * stride_; }
+  V* operator[](Index row) const { return reinterpret_cast<V*>(data_ + row * bytes_); }
 
  private:
-  static constexpr std::align_val_t LINE{64};
-  static constexpr Index PER_LINE = 64 / sizeof(Vec);
-  Index stride_;
-  Vec* data_;
+  static constexpr Index LINE = 64;
+  Index bytes_;
+  char* data_;
 };
+
+using Rows = RowsOf<Vec>;
 
 }  // namespace partwhole

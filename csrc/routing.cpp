@@ -4,83 +4,59 @@
 // called the consensus here. So the state between iterations is only [batch, wholes, whole_dim].
 // Each pass walks over the parts and recomputes their votes in cache, for one tile of samples at a
 // time, with a sample in each vector lane.
+#include "routing.h"
+
 #include "binding.h"
 #include "parallel.h"
 #include "squash.h"
+#include "wide.h"
 
 namespace partwhole {
 namespace {
 
-constexpr Index PARTS_PER_TASK = 16;
+// Parts whose poses are moved into lanes together, and whose weights stay in cache for every tile.
+constexpr Index BLOCK = 8, RUN = 32;
+constexpr Index TILES_PER_TASK = 8, TASKS = 16;
 
-template <int Height, bool Add, class V>
-ALWAYS_INLINE void multiply_block(const float* matrix, Index row_step, Index column_step,
-                                  const V* in, Index columns, V* out) {
-  V sums[Height];
-  for (int r = 0; r < Height; ++r) sums[r] = Add ? out[r] : V{};
-#pragma GCC unroll 8
-  for (Index c = 0; c < columns; ++c) {
-    const V x = in[c];
-    for (int r = 0; r < Height; ++r) sums[r] += matrix[r * row_step + c * column_step] * x;
-  }
-  for (int r = 0; r < Height; ++r) out[r] = sums[r];
-}
-
-// out = matrix @ in, or out += with Add: a matrix of scalars times a column of vectors.
-template <bool Add, class V>
-ALWAYS_INLINE void multiply(const float* matrix, Index rows, Index row_step, Index column_step,
-                            const V* in, Index columns, V* out) {
-  Index r = 0;
-  for (; r + 8 <= rows; r += 8)
-    multiply_block<8, Add>(matrix + r * row_step, row_step, column_step, in, columns, out + r);
-  for (; r + 4 <= rows; r += 4)
-    multiply_block<4, Add>(matrix + r * row_step, row_step, column_step, in, columns, out + r);
-  for (; r < rows; ++r)
-    multiply_block<1, Add>(matrix + r * row_step, row_step, column_step, in, columns, out + r);
-}
-
-struct Problem {
-  const float *poses, *weight;
-  Index batch, parts, part_dim, wholes, whole_dim, iterations;
-  bool leaky;
-  int threads;
-};
+using Packs = RowsOf<Pack>;
 
 // PartDim and WholeDim fix the common sizes at compile time; zero leaves them to the problem.
 template <Index PartDim, Index WholeDim>
-class Router : Problem {
+class Router : Routing {
  public:
-  explicit Router(const Problem& problem)
-      : Problem(problem),
+  explicit Router(const Routing& problem)
+      : Routing(problem),
         width(wholes * whole_dim),
-        tiles(ceil_div(batch, LANES)),
-        // Small batches also split the parts, so that every thread has work.
-        slices(
-            std::clamp<Index>(32 / std::max<Index>(tiles, 1), 1, ceil_div(parts, PARTS_PER_TASK))),
+        tiles(ceil_div(batch, PACK)),
+        groups(ceil_div(tiles, TILES_PER_TASK)),
+        slices(std::clamp<Index>(TASKS / std::max<Index>(groups, 1), 1, ceil_div(parts, RUN))),
         consensus(iterations * tiles, width),
         partial(tiles * slices, width),
-        pose_rows(threads, part_dim),
+        pose_rows(threads, BLOCK * part_dim),
         vote_rows(threads, width),
-        whole_rows(threads, 2 * iterations * wholes) {}
+        whole_rows(threads, BLOCK * 2 * iterations * wholes) {}
 
   // Writes every iteration's input to the squash: all that backward needs.
   void forward(const float* bias, float* totals, float* outputs) {
-    Rows sums(tiles, width), squashed(1, width);
+    Packs sums(tiles, width), squashed(1, width);
     for (Index t = 0; t < iterations; ++t) {
-      sum_over_parts(sums, [&](Index tile, Index part, int worker, Vec* sum) {
-        const Vec* pose = gather_pose(tile, part, worker);
-        if (t == 0) return multiply<true>(matrix(part), width, K(), 1, pose, K(), sum);
-        const Vec* votes = cast_votes(pose, part, worker);
-        Vec* coupling = whole_rows[worker];
-        couple(votes, consensus[t * tiles + tile], coupling);
-        add_weighted(coupling, votes, sum);
+      sum_over_parts(sums, [&](Index tile, Index part, Index count, int worker, Pack* sum) {
+        if (t == 0) return add_votes(pose_rows[worker], part, count, sum);
+        Pack *votes = vote_rows[worker], *coupling = whole_rows[worker];
+        const Pack* agreed = consensus[t * tiles + tile];
+        for (Index p = 0; p < count; ++p) {
+          cast_votes(pose_rows[worker] + p * K(), part + p, votes,
+                     [&](Index j, const Pack* vote) { coupling[j] = along(vote, agreed, j); });
+          softmax(coupling, wholes, leaky);
+          add_weighted(coupling, votes, sum);
+        }
       });
       for (Index tile = 0; tile < tiles; ++tile) {
-        Vec* total = sums[tile];
+        Pack* total = sums[tile];
         for (Index n = 0; n < width; ++n) total[n] = total[n] * (t ? 1.f : uniform()) + bias[n];
-        scatter(total, tile, width, width, totals + t * batch * width);
+        Tile(tile, batch).scatter(total, width, width, totals + t * batch * width);
         advance(t, tile, total, squashed[0]);
-        if (t + 1 == iterations) scatter(squashed[0], tile, width, width, outputs);
+        if (t + 1 == iterations) Tile(tile, batch).scatter(squashed[0], width, width, outputs);
       }
     }
   }
@@ -88,109 +64,96 @@ class Router : Problem {
   void backward(const float* upstream, const float* totals, bool detach, float* d_poses,
                 float* d_weight, float* d_bias) {
     const Index last = iterations - 1, first = detach ? last : 0;
-    Rows total(iterations * tiles, width), d_total(iterations * tiles, width);
-    Rows d_output(tiles, width), d_consensus(tiles, width), squashed(1, width);
+    Packs total(iterations * tiles, width), d_total(iterations * tiles, width);
+    Packs d_output(tiles, width), d_consensus(tiles, width), squashed(1, width);
     for (Index tile = 0; tile < tiles; ++tile) {
-      gather(upstream, tile, width, width, d_output[tile]);
+      Tile(tile, batch).gather(upstream, width, width, d_output[tile]);
       for (Index t = 0; t < iterations; ++t) {
-        gather(totals + t * batch * width, tile, width, width, total[t * tiles + tile]);
+        Tile(tile, batch).gather(totals + t * batch * width, width, width, total[t * tiles + tile]);
         advance(t, tile, total[t * tiles + tile], squashed[0]);
       }
     }
     std::fill_n(d_bias, width, 0.f);
     for (Index t = last; t >= first; --t) {
       for (Index tile = 0; tile < tiles; ++tile) {
-        Vec* d = d_total[t * tiles + tile];
+        Pack* d = d_total[t * tiles + tile];
         unsquash(total[t * tiles + tile], d_output[tile], d);
-        for (Index n = 0; n < width; ++n)
-          for (Index lane = 0; lane < filled(tile); ++lane) d_bias[n] += d[n][lane];
+        for (Index lane = 0; lane < Tile(tile, batch).filled; ++lane)
+          for (Index n = 0; n < width; ++n) d_bias[n] += d[n].lanes()[lane];
       }
       if (t == first) break;
-      sum_over_parts(d_consensus, [&](Index tile, Index part, int worker, Vec* sum) {
-        const Vec* votes = cast_votes(gather_pose(tile, part, worker), part, worker);
-        Vec *coupling = whole_rows[worker], *d_logit = coupling + wholes;
-        couple(votes, consensus[t * tiles + tile], coupling);
-        uncouple(votes, coupling, d_total[t * tiles + tile], d_logit);
-        add_weighted(d_logit, votes, sum);
+      sum_over_parts(d_consensus, [&](Index tile, Index part, Index count, int worker, Pack* sum) {
+        Pack *votes = vote_rows[worker], *coupling = whole_rows[worker];
+        Pack* d_logit = coupling + wholes;
+        const Pack *agreed = consensus[t * tiles + tile], *d = d_total[t * tiles + tile];
+        for (Index p = 0; p < count; ++p) {
+          cast_votes(pose_rows[worker] + p * K(), part + p, votes, [&](Index j, const Pack* vote) {
+            coupling[j] = along(vote, agreed, j), d_logit[j] = along(vote, d, j);
+          });
+          softmax_and_back(coupling, d_logit);
+          add_weighted(d_logit, votes, sum);
+        }
       });
       // An earlier output is a term of every later consensus, and of nothing else.
       for (Index tile = 0; tile < tiles; ++tile)
         for (Index n = 0; n < width; ++n)
-          d_output[tile][n] = d_consensus[tile][n] + (t == last ? Vec{} : d_output[tile][n]);
+          d_output[tile][n] = d_consensus[tile][n] + (t == last ? Pack{} : d_output[tile][n]);
     }
     backward_through_votes(d_total, first, detach, d_poses, d_weight);
   }
 
  private:
-  const Index width, tiles, slices;
-  Rows consensus, partial, pose_rows, vote_rows, whole_rows;
+  const Index width, tiles, groups, slices;
+  Packs consensus, partial, pose_rows, vote_rows, whole_rows;
 
   Index K() const { return PartDim ? PartDim : part_dim; }
   Index D() const { return WholeDim ? WholeDim : whole_dim; }
-  Index filled(Index tile) const { return std::min(LANES, batch - tile * LANES); }
   float uniform() const { return 1.f / float(wholes + leaky); }
-  const float* matrix(Index part) const { return weight + part * width * K(); }
 
-  // Moves `count` values of each of a tile's samples into lanes. Spare lanes are zero.
-  ALWAYS_INLINE void gather(const float* from, Index tile, Index stride, Index count,
-                            Vec* to) const {
-    if (filled(tile) < LANES) std::fill_n(to, count, Vec{});
-    for (Index lane = 0; lane < filled(tile); ++lane)
-      for (Index n = 0; n < count; ++n) to[n][lane] = from[(tile * LANES + lane) * stride + n];
+  Matrix<float> matrix(Index part, Index j) const {
+    return {weight + (part * width + j * D()) * K(), D(), K(), K(), 1};
   }
 
-  ALWAYS_INLINE void scatter(const Vec* from, Index tile, Index stride, Index count,
-                             float* to) const {
-    for (Index lane = 0; lane < filled(tile); ++lane)
-      for (Index n = 0; n < count; ++n) to[(tile * LANES + lane) * stride + n] = from[n][lane];
+  ALWAYS_INLINE Pack along(const Pack* vote, const Pack* capsules, Index j) const {
+    return dot(vote, capsules + j * D(), D());
   }
 
-  ALWAYS_INLINE const Vec* gather_pose(Index tile, Index part, int worker) const {
-    gather(poses + part * K(), tile, parts * K(), K(), pose_rows[worker]);
-    return pose_rows[worker];
-  }
-
-  ALWAYS_INLINE Vec* cast_votes(const Vec* pose, Index part, int worker) const {
-    multiply<false>(matrix(part), width, K(), 1, pose, K(), vote_rows[worker]);
-    return vote_rows[worker];
-  }
-
-  // The softmax over wholes of vote · consensus. Leaky routing adds a logit of zero.
-  ALWAYS_INLINE void couple(const Vec* votes, const Vec* agreed, Vec* coupling) const {
-    Vec top = splat(leaky ? 0.f : -__builtin_inff());
-    for (Index j = 0; j < wholes; ++j) {
-      coupling[j] = dot(votes + j * D(), agreed + j * D(), D());
-      top = max(top, coupling[j]);
+  // `use` sees each vote as soon as it is cast.
+  template <class Use>
+  ALWAYS_INLINE void cast_votes(const Pack* pose, Index part, Pack* votes, Use use) const {
+    for (Index j = 0, count = wholes; j < count; ++j) {
+      multiply<false>(matrix(part, j), pose, votes + j * D());
+      use(j, votes + j * D());
     }
-    Vec sum = leaky ? exp(-top) : Vec{};
-    for (Index j = 0; j < wholes; ++j) sum += coupling[j] = exp(coupling[j] - top);
-    const Vec inverse = 1.f / sum;
-    for (Index j = 0; j < wholes; ++j) coupling[j] *= inverse;
   }
 
-  // The gradient of the logits, from that of the totals.
-  ALWAYS_INLINE void uncouple(const Vec* votes, const Vec* coupling, const Vec* d_total,
-                              Vec* d_logit) const {
-    Vec mean{};
-    for (Index j = 0; j < wholes; ++j) {
-      d_logit[j] = dot(votes + j * D(), d_total + j * D(), D());
-      mean += coupling[j] * d_logit[j];
-    }
-    for (Index j = 0; j < wholes; ++j) d_logit[j] = coupling[j] * (d_logit[j] - mean);
+  // Uniform couplings need no single vote, so the first iteration is a matrix product.
+  ALWAYS_INLINE void add_votes(const Pack* pose, Index part, Index count, Pack* sum) const {
+    for (Index p = 0; p < count; ++p)
+      multiply<true>(Matrix<float>{matrix(part + p, 0).data, width, K(), K(), 1}, pose + p * K(),
+                     sum);
   }
 
-  ALWAYS_INLINE void add_weighted(const Vec* factors, const Vec* capsules, Vec* sum) const {
+  // Turns logits into couplings, and the couplings' gradient into the logits'.
+  ALWAYS_INLINE void softmax_and_back(Pack* coupling, Pack* gradient) const {
+    const Index count = wholes;
+    softmax(coupling, count, leaky);
+    const Pack mean = dot(coupling, gradient, count);
+    for (Index j = 0; j < count; ++j) gradient[j] = coupling[j] * (gradient[j] - mean);
+  }
+
+  ALWAYS_INLINE void add_weighted(const Pack* factors, const Pack* capsules, Pack* sum) const {
     const Index count = wholes, dim = D();
-    for (Index j = 0; j < count; ++j) {
-      const Vec factor = factors[j];
-      for (Index n = j * dim; n < (j + 1) * dim; ++n) sum[n] += factor * capsules[n];
+    for (Index j = 0; j < count; ++j, sum += dim, capsules += dim) {
+      const Pack factor = factors[j];
+      for (Index d = 0; d < dim; ++d) sum[d] += factor * capsules[d];
     }
   }
 
   // Squashes iteration t's totals, and adds them to the next iteration's consensus.
-  void advance(Index t, Index tile, const Vec* total, Vec* squashed) const {
+  void advance(Index t, Index tile, const Pack* total, Pack* squashed) const {
     for (Index n = 0; n < width; n += D()) {
-      const Vec gain = squash_gain(dot(total + n, total + n, D()));
+      const Pack gain = each(squash_gain, dot(total + n, total + n, D()));
       for (Index d = n; d < n + D(); ++d) squashed[d] = gain * total[d];
     }
     if (t + 1 == iterations) return;
@@ -198,29 +161,33 @@ class Router : Problem {
       consensus[(t + 1) * tiles + tile][n] = consensus[t * tiles + tile][n] + squashed[n];
   }
 
-  void unsquash(const Vec* total, const Vec* d_output, Vec* d_total) const {
+  void unsquash(const Pack* total, const Pack* d_output, Pack* d_total) const {
     for (Index n = 0; n < width; n += D()) {
-      const Vec square = dot(total + n, total + n, D()), gain = squash_gain(square);
-      const Vec slope = squash_slope(square, dot(total + n, d_output + n, D()));
+      const Pack square = dot(total + n, total + n, D()), gain = each(squash_gain, square);
+      const Pack slope = each(squash_slope, square, dot(total + n, d_output + n, D()));
       for (Index d = n; d < n + D(); ++d) d_total[d] = gain * d_output[d] + slope * total[d];
     }
   }
 
-  // sums[tile] = the sum over parts of what `add` contributes. Parts are summed in short runs, so
-  // rounding error grows slowly with their number.
+  // sums[tile] = the sum of what `add` contributes for each block of parts. Parts are summed in
+  // short runs, so rounding error grows slowly with their number.
   template <class Add>
-  void sum_over_parts(const Rows& sums, Add add) const {
-    Rows runs(threads, width);
-    parallel_for(tiles * slices, threads, [&](Index task, int worker) {
-      const Index tile = task % tiles, slice = task / tiles, end = parts * (slice + 1) / slices;
-      Vec *sum = partial[task], *run = runs[worker];
-      std::fill_n(sum, width, Vec{});
-      for (Index part = parts * slice / slices; part < end;) {
-        std::fill_n(run, width, Vec{});
-        for (const Index stop = std::min(end, part + 64); part < stop; ++part)
-          add(tile, part, worker, run);
-        for (Index n = 0; n < width; ++n) sum[n] += run[n];
-      }
+  void sum_over_parts(const Packs& sums, Add add) const {
+    Packs runs(threads, width);
+    parallel_for(groups * slices, threads, [&](Index task, int worker) {
+      const Index low = task % groups * TILES_PER_TASK, slice = task / groups;
+      const Index begin = parts * slice / slices, end = parts * (slice + 1) / slices;
+      for (Index start = begin; start < end; start += RUN)
+        for (Index tile = low; tile < std::min(low + TILES_PER_TASK, tiles); ++tile) {
+          Pack *sum = partial[slice * tiles + tile], *run = start == begin ? sum : runs[worker];
+          std::fill_n(run, width, Pack{});
+          for (Index part = start; part < std::min(start + RUN, end); part += BLOCK) {
+            const Index count = std::min(BLOCK, end - part);
+            Tile(tile, batch).gather(poses + part * K(), parts * K(), count * K(), pose_rows[worker]);
+            add(tile, part, count, worker, run);
+          }
+          for (Index n = 0; n < width && run != sum; ++n) sum[n] += run[n];
+        }
     });
     for (Index tile = 0; tile < tiles; ++tile) {
       std::copy_n(partial[tile], width, sums[tile]);
@@ -229,75 +196,93 @@ class Router : Problem {
     }
   }
 
-  // Replaces one part's votes with their gradient: over the iterations, the sum of
-  // coupling * d_total + d_logit * consensus.
-  ALWAYS_INLINE void vote_gradient(Vec* votes, const Rows& d_total, Index tile, Index first,
-                                   bool detach, int worker) const {
-    const Index count = wholes, dim = D();
-    for (Index t = std::max<Index>(first, 1); t < iterations; ++t) {
-      Vec *coupling = whole_rows[worker] + 2 * t * count, *d_logit = coupling + count;
-      couple(votes, consensus[t * tiles + tile], coupling);
-      if (!detach) uncouple(votes, coupling, d_total[t * tiles + tile], d_logit);
-    }
-    // When the first iteration is detached its d_total is zero, as is every d_logit.
-    const Vec* d_first = d_total[tile];
-    const float share = uniform();
-    for (Index n = 0; n < count * dim; ++n) votes[n] = share * d_first[n];
-    for (Index t = std::max<Index>(first, 1); t < iterations; ++t) {
-      const Vec* factors = whole_rows[worker] + 2 * t * count;
-      const Vec *d = d_total[t * tiles + tile], *agreed = consensus[t * tiles + tile];
-      for (Index j = 0; j < count; ++j) {
-        const Vec coupling = factors[j], d_logit = factors[count + j];
-        for (Index n = j * dim; n < (j + 1) * dim; ++n)
-          votes[n] += coupling * d[n] + d_logit * agreed[n];
-      }
-    }
+  // A part's couplings in iteration t, followed by the gradient of their logits.
+  Pack* factors(int worker, Index p, Index t) const {
+    return whole_rows[worker] + 2 * (p * iterations + t) * wholes;
   }
 
-  // Each task owns some parts, and with them their weights and poses, so nothing is shared.
-  // The weight gradient sums over samples, so its vectors run along part_dim instead.
-  void backward_through_votes(const Rows& d_total, Index first, bool detach, float* d_poses,
-                              float* d_weight) const {
-    const Index spans = ceil_div(K(), SPAN), rows = width;
-    Rows d_pose_rows(threads, K()), sample_rows(threads, SPAN);
-    Rows d_matrix_rows(threads, ceil_div(PARTS_PER_TASK * spans * rows * SPAN, LANES));
-    parallel_for(ceil_div(parts, PARTS_PER_TASK), threads, [&](Index task, int worker) {
-      const Index begin = task * PARTS_PER_TASK, count = std::min(PARTS_PER_TASK, parts - begin);
-      Span* d_matrices = reinterpret_cast<Span*>(d_matrix_rows[worker]);
-      Span* samples = reinterpret_cast<Span*>(sample_rows[worker]);
-      std::fill_n(d_matrices, count * spans * rows, Span{});
-      for (Index tile = 0; tile < tiles; ++tile)
-        for (Index part = begin; part < begin + count; ++part) {
-          Vec *votes = vote_rows[worker], *d_pose = d_pose_rows[worker];
-          if (iterations > 1) cast_votes(gather_pose(tile, part, worker), part, worker);
-          vote_gradient(votes, d_total, tile, first, detach, worker);
-          multiply<false>(matrix(part), K(), 1, K(), votes, rows, d_pose);
-          scatter(d_pose, tile, parts * K(), K(), d_poses + part * K());
-          for (Index span = 0; span < spans; ++span) {
-            std::fill_n(samples, LANES, Span{});
-            for (Index lane = 0; lane < filled(tile); ++lane)
-              std::memcpy(samples + lane,
-                          poses + ((tile * LANES + lane) * parts + part) * K() + span * SPAN,
-                          span_bytes(span));
-            multiply<true>(reinterpret_cast<const float*>(votes), rows, LANES, 1, samples, LANES,
-                           d_matrices + ((part - begin) * spans + span) * rows);
-          }
+  // Wholes are the outer loop from here on, so that only one whole's state is in cache at a time.
+  ALWAYS_INLINE void find_factors(const Packs& d_total, Index tile, Index part, Index count,
+                                  Index from, int worker) const {
+    const Pack* pose = pose_rows[worker];
+    Pack* vote = vote_rows[worker];
+    for (Index j = 0; j < wholes && from < iterations; ++j)
+      for (Index p = 0; p < count; ++p) {
+        multiply<false>(matrix(part + p, j), pose + p * K(), vote);
+        for (Index t = from; t < iterations; ++t) {
+          const Pack logit = along(vote, consensus[t * tiles + tile], j);
+          const Pack d_coupling = along(vote, d_total[t * tiles + tile], j);
+          Pack* own = factors(worker, p, t);
+          own[j] = logit, own[wholes + j] = d_coupling;
         }
-      for (Index p = 0; p < count; ++p)
-        for (Index span = 0; span < spans; ++span)
-          for (Index n = 0; n < rows; ++n)
-            std::memcpy(d_weight + ((begin + p) * rows + n) * K() + span * SPAN,
-                        d_matrices + (p * spans + span) * rows + n, span_bytes(span));
-    });
+      }
+    for (Index p = 0; p < count; ++p)
+      for (Index t = from; t < iterations; ++t)
+        softmax_and_back(factors(worker, p, t), factors(worker, p, t) + wholes);
   }
 
-  Index span_bytes(Index span) const {
-    return sizeof(float) * (K() % SPAN ? std::min(SPAN, K() - span * SPAN) : SPAN);
+  // Over the iterations, the sum of coupling * d_total + d_logit * consensus. When the first
+  // iteration is detached, its d_total is zero.
+  ALWAYS_INLINE void vote_gradient(const Packs& d_total, Index tile, Index p, Index j, Index from,
+                                   bool detach, int worker, Pack* d_vote) const {
+    const Index dim = D();
+    const Pack* d_first = d_total[tile] + j * dim;
+    const float share = uniform();
+    for (Index d = 0; d < dim; ++d) d_vote[d] = d_first[d] * share;
+    for (Index t = from; t < iterations; ++t) {
+      const Pack* own = factors(worker, p, t);
+      const Pack coupling = own[j], d_logit = detach ? Pack{} : own[wholes + j];
+      const Pack* d_sum = d_total[t * tiles + tile] + j * dim;
+      const Pack* agreed = consensus[t * tiles + tile] + j * dim;
+      for (Index d = 0; d < dim; ++d) d_vote[d] = d_vote[d] + coupling * d_sum[d] + d_logit * agreed[d];
+    }
+  }
+
+  // Each task owns some parts, and with them their weights and poses, so nothing is shared. The
+  // weight gradient sums over samples, so its lanes run along part_dim instead, two samples at once.
+  void backward_through_votes(const Packs& d_total, Index first, bool detach, float* d_poses,
+                              float* d_weight) const {
+    constexpr Index PAIRS = PACK / 2;
+    const Index from = std::max<Index>(first, 1), most = ceil_div(2 * K(), PACK);
+    Packs d_pose_rows(threads, BLOCK * K()), pair_rows(threads, BLOCK * PAIRS * most);
+    Packs d_matrix_rows(threads, BLOCK * width * most);
+    parallel_for(ceil_div(parts, BLOCK), threads, [&](Index task, int worker) {
+      const Index part = task * BLOCK, count = std::min(BLOCK, parts - part), rows = width;
+      const Index spans = ceil_div(2 * K(), PACK);
+      Pack *pose = pose_rows[worker], *d_pose = d_pose_rows[worker], *d_vote = vote_rows[worker];
+      Pack *paired = pair_rows[worker], *d_matrices = d_matrix_rows[worker];
+      std::fill_n(d_matrices, count * rows * spans, Pack{});
+      for (Index tile = 0; tile < tiles; ++tile) {
+        Tile(tile, batch).gather(poses + part * K(), parts * K(), count * K(), pose);
+        for (Index p = 0; p < count; ++p)
+          for (Index pair = 0; pair < PAIRS; ++pair)
+            for (Index k = 0; k < K(); ++k)
+              store(paired[(p * PAIRS + pair) * spans].lanes() + 2 * k,
+                    load<Pair>(pose[p * K() + k].lanes() + 2 * pair));
+        find_factors(d_total, tile, part, count, from, worker);
+        std::fill_n(d_pose, count * K(), Pack{});
+        for (Index j = 0; j < wholes; ++j)
+          for (Index p = 0; p < count; ++p) {
+            vote_gradient(d_total, tile, p, j, from, detach, worker, d_vote);
+            multiply<true>(Matrix<float>{matrix(part + p, j).data, K(), D(), 1, K()}, d_vote,
+                           d_pose + p * K());
+            const Matrix<Pair> pairs{reinterpret_cast<const Pair*>(d_vote), D(), PAIRS, PAIRS, 1};
+            for (Index span = 0; span < spans; ++span)
+              multiply<true>(pairs, paired + p * PAIRS * spans + span,
+                             d_matrices + (p * rows + j * D()) * spans + span, spans, spans);
+          }
+        Tile(tile, batch).scatter(d_pose, parts * K(), count * K(), d_poses + part * K());
+      }
+      const float* __restrict both = d_matrices->lanes();
+      float* __restrict out = d_weight + part * rows * K();
+      for (Index n = 0, dim = K(); n < count * rows; ++n, both += spans * PACK, out += dim)
+        for (Index k = 0; k < dim; ++k) out[k] = both[2 * k] + both[2 * k + 1];
+    });
   }
 };
 
 template <class Job>
-void with_router(const Problem& problem, Job job) {
+void with_router(const Routing& problem, Job job) {
   nb::gil_scoped_release unlocked;
   if (problem.part_dim == 8 && problem.whole_dim == 16) job(Router<8, 16>(problem));
   else if (problem.part_dim == 8) job(Router<8, 0>(problem));
@@ -306,9 +291,9 @@ void with_router(const Problem& problem, Job job) {
 }
 
 template <class Totals>
-Problem describe(const Input<3>& poses, const Input<4>& weight, const Totals& totals, bool leaky,
+Routing describe(const Input<3>& poses, const Input<4>& weight, const Totals& totals, bool leaky,
                  int threads) {
-  const Problem p{poses.data(),
+  const Routing p{poses.data(),
                   weight.data(),
                   Index(poses.shape(0)),
                   Index(weight.shape(0)),
@@ -326,15 +311,19 @@ Problem describe(const Input<3>& poses, const Input<4>& weight, const Totals& to
 
 void forward(Input<3> poses, Input<4> weight, Input<2> bias, bool leaky, Output<3> outputs,
              Output<4> totals, int threads) {
-  const Problem p = describe(poses, weight, totals, leaky, threads);
+  const Routing p = describe(poses, weight, totals, leaky, threads);
   require_shape("bias", bias, {p.wholes, p.whole_dim});
   require_shape("outputs", outputs, {p.batch, p.wholes, p.whole_dim});
+  if (suits_one_by_one(p)) {
+    nb::gil_scoped_release unlocked;
+    return route_one_by_one(p, bias.data(), totals.data(), outputs.data());
+  }
   with_router(p, [&](auto router) { router.forward(bias.data(), totals.data(), outputs.data()); });
 }
 
 void backward(Input<3> upstream, Input<3> poses, Input<4> weight, Input<4> totals, bool leaky,
               bool detach, Output<3> d_poses, Output<4> d_weight, Output<2> d_bias, int threads) {
-  const Problem p = describe(poses, weight, totals, leaky, threads);
+  const Routing p = describe(poses, weight, totals, leaky, threads);
   require_shape("upstream", upstream, {p.batch, p.wholes, p.whole_dim});
   require_shape("d_poses", d_poses, {p.batch, p.parts, p.part_dim});
   require_shape("d_weight", d_weight, {p.parts, p.wholes, p.whole_dim, p.part_dim});

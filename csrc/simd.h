@@ -30,6 +30,18 @@ ALWAYS_INLINE V splat(float x) {
   return x - V{};
 }
 
+template <class V>
+ALWAYS_INLINE V load(const float* from) {
+  V value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class V>
+ALWAYS_INLINE void store(float* to, const V& value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
 // A NaN in `a` is kept, so a diverged input gives a diverged output.
 template <class V>
 ALWAYS_INLINE V max(V a, V b) {
@@ -63,16 +75,29 @@ ALWAYS_INLINE float sum(Span x) {
 }
 
 // Swaps the odd runs of Run lanes in `a` with the even runs in `b`.
-template <int Run, int... L>
-ALWAYS_INLINE void swap_runs(Span& a, Span& b, std::integer_sequence<int, L...>) {
+template <int Run, class V, int... L>
+ALWAYS_INLINE void swap_runs(V& a, V& b, std::integer_sequence<int, L...>) {
+  constexpr int N = sizeof...(L);
 #ifdef __clang__
-  const Span even = __builtin_shufflevector(a, b, (L & Run ? SPAN + L - Run : L)...);
-  b = __builtin_shufflevector(a, b, (L & Run ? SPAN + L : L + Run)...);
+  const V even = __builtin_shufflevector(a, b, (L & Run ? N + L - Run : L)...);
+  b = __builtin_shufflevector(a, b, (L & Run ? N + L : L + Run)...);
 #else
-  const Span even = __builtin_shuffle(a, b, Ints<Span>{(L & Run ? SPAN + L - Run : L)...});
-  b = __builtin_shuffle(a, b, Ints<Span>{(L & Run ? SPAN + L : L + Run)...});
+  const V even = __builtin_shuffle(a, b, Ints<V>{(L & Run ? N + L - Run : L)...});
+  b = __builtin_shuffle(a, b, Ints<V>{(L & Run ? N + L : L + Run)...});
 #endif
   a = even;
+}
+
+// Lane r of the result is the sum of rows[r]. The rows are overwritten.
+template <class V, int Run = sizeof(V) / 8>
+ALWAYS_INLINE V row_sums(V* rows) {
+#pragma GCC unroll 8
+  for (int r = 0; r < Run; ++r) {
+    swap_runs<Run>(rows[r], rows[r + Run], std::make_integer_sequence<int, sizeof(V) / 4>{});
+    rows[r] += rows[r + Run];
+  }
+  if constexpr (Run > 1) return row_sums<V, Run / 2>(rows);
+  return rows[0];
 }
 
 // Transposes SPAN rows in place.

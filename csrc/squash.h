@@ -5,8 +5,9 @@
 
 namespace partwhole {
 
-ALWAYS_INLINE Vec dot(const Vec* a, const Vec* b, Index count) {
-  Vec even{}, odd{};
+template <class V>
+ALWAYS_INLINE V dot(const V* a, const V* b, Index count) {
+  V even{}, odd{};
   for (Index d = 0; d + 1 < count; d += 2) {
     even += a[d] * b[d];
     odd += a[d + 1] * b[d + 1];

@@ -2,11 +2,13 @@
 
 from partwhole.nn.aggregation import FeatureSpatialCapsules, SoftClusters
 from partwhole.nn.attention import Attention, SetTransformer
-from partwhole.nn.capsules import PrimaryCapsules, RoutedCapsules, capsule_length
+from partwhole.nn.capsules import ConvCapsules, PrimaryCapsules, RoutedCapsules, capsule_length
 from partwhole.nn.decoder import MaskedDecoder
 from partwhole.nn.grouped import AttentionPooling, CapsuleLinear, CapsuleMLP
 from partwhole.nn.grouping import MultiScaleGrouping, shuffle_scales
-from partwhole.nn.losses import margin_loss, reconstruction_loss
+from partwhole.nn.losses import margin_loss, reconstruction_loss, spread_loss
+from partwhole.nn.matrices import MatrixCapsules, MatrixGrid, PrimaryMatrices
+from partwhole.nn.routing import Routed, Routing, exponential_squash, register_routing
 from partwhole.nn.sparsity import agreement_loss, posterior_sparsity, prior_sparsity
 from partwhole.nn.stem import Stem
 from partwhole.nn.templates import Parts, TemplateDecoder
@@ -19,6 +21,7 @@ __all__ = [
     "CapsuleLinear",
     "CapsuleMLP",
     "Explanation",
+    "ConvCapsules", "spread_loss", "MatrixCapsules", "MatrixGrid", "PrimaryMatrices", "Routed", "Routing", "exponential_squash", "register_routing",
     "FeatureSpatialCapsules",
     "MaskedDecoder",
     "MultiScaleGrouping",

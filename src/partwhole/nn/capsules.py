@@ -7,6 +7,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from partwhole.errors import SettingError
+from partwhole.nn.convolution import Convolution
+from partwhole.nn.routing import Routed, find_routing
 from partwhole.ops import Backend, dynamic_routing, routing_couplings, squash
 from partwhole.ops.numerics import widened
 
@@ -25,7 +28,7 @@ class PrimaryCapsules(nn.Module):
         pose[row, column, type] = squash(gain * conv(features)[type] + bias[type])
 
     A capsule holds channels of one position, never neighbouring pixels. With `batch_norm`, the
-    normalisation supplies the gain and the bias.
+    normalisation supplies the gain and the bias. With `line`, the kernel has one row.
     """
 
     def __init__(
@@ -39,24 +42,25 @@ class PrimaryCapsules(nn.Module):
         *,
         batch_norm: bool = False,
         gain: float = 1.0,
+        line: bool = False,
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
         self.types, self.dim, self.gain, self.backend = types, dim, gain, backend
-        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
         width = types * dim
-        self.conv = nn.Conv2d(channels, width, kernel_size, stride, padding, bias=not batch_norm)
+        sizes = channels, width, kernel_size, stride, padding
+        self.conv = Convolution(*sizes, bias=not batch_norm, line=line, backend=backend)
         self.norm = nn.BatchNorm2d(width) if batch_norm else nn.Identity()
 
     def count(self, height: int, width: int) -> int:
         """The number of capsules made from a feature map of this size."""
-        least = self.kernel_size - 2 * self.padding
-        if min(height, width) < least:
+        if min(size := self.conv.output_size(height, width)) < 1:
+            least = self.conv.kernel_size[1] - 2 * int(self.conv.padding[1])
             raise ValueError(
                 f"The primary capsules need a feature map of at least {least} x {least}, but got "
                 f"{height} x {width}. Use larger images, a smaller kernel or padding."
             )
-        return self.types * math.prod((n - least) // self.stride + 1 for n in (height, width))
+        return self.types * size[0] * size[1]
 
     def forward(
         self, features: Float[Tensor, "batch channels height width"]
@@ -74,8 +78,9 @@ class RoutedCapsules(nn.Module):
 
         vote[i, j] = W[i, j] @ pose[i]
 
-    Votes have no bias, so an absent part, whose pose is zero, casts none. The options are those
-    of `partwhole.ops.dynamic_routing`.
+    Votes have no bias, so an absent part, whose pose is zero, casts none. `routing` names the
+    algorithm. The other options are those of `partwhole.ops.dynamic_routing`, and are for
+    "dynamic" and "uniform".
     """
 
     def __init__(
@@ -86,6 +91,7 @@ class RoutedCapsules(nn.Module):
         whole_dim: int,
         iterations: int = 3,
         *,
+        routing: str = "dynamic",
         bias: bool = False,
         leaky: bool = False,
         detach: bool = False,
@@ -98,11 +104,19 @@ class RoutedCapsules(nn.Module):
                 f"Sizes and iterations must be at least 1, but got {parts=}, {part_dim=}, "
                 f"{wholes=}, {whole_dim=}, {iterations=}."
             )
-        self.iterations, self.leaky, self.detach, self.backend = iterations, leaky, detach, backend
+        self.routing, self.algorithm = routing.lower(), find_routing(routing)(parts, wholes, iterations)
+        if not self._is_dynamic and (bias or leaky or detach or prior):
+            raise SettingError(f"{routing} routing has none of the options {', '.join(OPTIONS)}.")
+        self.iterations = 1 if self.routing == "uniform" else iterations
+        self.leaky, self.detach, self.backend = leaky, detach, backend
         self.weight = nn.Parameter(torch.empty(parts, wholes, whole_dim, part_dim))
         self.bias = nn.Parameter(torch.empty(wholes, whole_dim)) if bias else None
         self.prior = nn.Parameter(torch.empty(parts, wholes)) if prior else None
         self.reset_parameters()
+
+    @property
+    def _is_dynamic(self) -> bool:
+        return self.routing in ("dynamic", "uniform")
 
     def reset_parameters(self) -> None:
         """Scale the votes so that capsules of length ½ give capsules of about length ½.
@@ -124,12 +138,66 @@ class RoutedCapsules(nn.Module):
         self, poses: Float[Tensor, "batch parts part_dim"], return_couplings: bool = False
     ) -> Tensor | tuple[Tensor, Tensor]:
         """Wholes [batch, wholes, whole_dim], and on request couplings [batch, parts, wholes]."""
-        options: dict[str, Any] = {name: getattr(self, name) for name in OPTIONS}
-        wholes = dynamic_routing(poses, self.weight, self.iterations, self.backend, **options)
         if return_couplings:
-            return wholes, routing_couplings(poses, self.weight, self.iterations, **options)
-        return wholes
+            wholes, couplings = self.explain(poses)
+            return wholes, couplings[-1]
+        if self._is_dynamic:
+            return dynamic_routing(poses, self.weight, self.iterations, self.backend, **self._options)
+        wholes = self.algorithm.without_votes(widened(poses), self.weight, self.backend)
+        return self.explain(poses).wholes if wholes is None else wholes
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
+    def votes(self, poses: Tensor) -> Float[Tensor, "batch parts wholes whole_dim"]:
+        return torch.einsum("ijdk,bik->bijd", self.weight, poses.to(self.weight.dtype))
+
+    def explain(self, poses: Float[Tensor, "batch parts part_dim"]) -> Routed:
+        """The wholes, with the couplings of every iteration."""
+        if self._is_dynamic:
+            rounds = range(1, self.iterations + 1)
+            couplings = [routing_couplings(poses, self.weight, n, **self._options) for n in rounds]
+            return Routed(self(poses), couplings)
+        with torch.autocast(poses.device.type, enabled=False):
+            return Routed(*self.algorithm(widened(self.votes(poses)), capsule_length(poses)))
 
     def extra_repr(self) -> str:
         parts, wholes, whole_dim, part_dim = self.weight.shape
         return f"{parts} x {part_dim} -> {wholes} x {whole_dim}, iterations={self.iterations}"
+
+
+class ConvCapsules(nn.Module):
+    """`RoutedCapsules` on each patch of a grid of capsules, with the same weights everywhere.
+
+    Each patch is routed alone. Padding is absent capsules. The options are the routed layer's.
+    """
+
+    def __init__(
+        self,
+        part_types: int,
+        part_dim: int,
+        types: int,
+        dim: int,
+        kernel_size: int = 3,
+        stride: int = 1,
+        padding: int = 0,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
+        self.routed = RoutedCapsules(kernel_size**2 * part_types, part_dim, types, dim, **options)
+
+    def forward(
+        self, grid: Float[Tensor, "batch height width part_types part_dim"]
+    ) -> Float[Tensor, "batch rows columns types dim"]:
+        if grid.ndim != 5 or min(grid.shape[1:3]) + 2 * self.padding < self.kernel_size:
+            raise ValueError(
+                f"Expected [batch, height, width, types, dim] of at least {self.kernel_size} a side "
+                f"once padded, but got {list(grid.shape)}."
+            )
+        patches = nn.functional.pad(grid, (0,) * 4 + (self.padding,) * 4)
+        for axis in 1, 2:
+            patches = patches.unfold(axis, self.kernel_size, self.stride)
+        parts = patches.permute(0, 1, 2, 5, 6, 3, 4).flatten(3, 5)
+        return torch.unflatten(self.routed(parts.flatten(0, 2)), 0, parts.shape[:3])

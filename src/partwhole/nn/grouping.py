@@ -7,7 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from partwhole.ops import Backend, nearest_neighbors, neighbor_max
+from partwhole.ops import Backend, nearest_neighbors, neighbor_max, neighbor_mlp
+from partwhole.ops.backends import use_kernel
 from partwhole.ops.points import take
 
 Points = Float[Tensor, "batch points 3"]
@@ -83,6 +84,8 @@ class MultiScaleGrouping(nn.Module):
                 mapped, origin = first(described), centres @ first.get_parameter("weight")[:, -3:].T
             if self.is_shallow:
                 scales.append(rest(neighbor_max(mapped, nearest[..., :k], self.backend) - origin))
+            elif use_kernel(self.backend, mapped, *rest.parameters()):
+                scales.append(_fused(rest, mapped, origin, nearest[..., :k]))
             else:
                 scales.append(
                     rest(take(mapped, nearest[..., :k]) - origin[:, :, None]).max(2).values
@@ -90,6 +93,46 @@ class MultiScaleGrouping(nn.Module):
         for at, after in enumerate(self.after):
             scales[at] = after(torch.cat([scales[at], centres], 2))
         return scales
+
+
+def _fused(mlp: nn.Module, mapped: Tensor, origin: Tensor, nearest: Tensor) -> Tensor:
+    """The maximum of `mlp` over neighbours, with each batch norm folded into the layer before it.
+
+    In training each norm needs a pass of its own for its statistics. The last one and its ReLU
+    follow the maximum, which for a negative gain is taken of the negated values.
+    """
+    norms = [module for module in mlp.children() if isinstance(module, nn.BatchNorm1d)]
+    linears = [module for module in mlp.children() if isinstance(module, nn.Linear)]
+    layers: list[tuple[Tensor, Tensor]] = []
+    for linear, norm in zip([None, *linears], norms, strict=True):
+        sign = 1 - 2 * (norm.weight < 0).to(norm.weight.dtype)
+        if linear is not None:
+            bias = torch.zeros_like(sign) if linear.bias is None else linear.bias
+            layers.append((linear.weight.T * sign, bias * sign))
+        else:
+            mapped, origin = mapped * sign, origin * sign
+        if norm.training or norm is norms[-1]:
+            pooled = neighbor_mlp(mapped, origin, nearest, layers)
+        mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
+        if norm.training:
+            mean, variance = sign * pooled.mean, pooled.variance
+            _track(norm, mean, variance, nearest.numel())
+        gain = sign * norm.weight * (variance + norm.eps).rsqrt()
+        shift = norm.bias - gain * sign * mean
+        if linear is not None:
+            layers[-1] = layers[-1][0] * gain, layers[-1][1] * gain + shift
+        else:
+            mapped, origin = mapped * gain, origin * gain - shift
+    return (pooled.maxima * gain + shift).relu()
+
+
+@torch.no_grad()
+def _track(norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Update the running statistics as `norm` itself would."""
+    seen = norm.get_buffer("num_batches_tracked").add_(1)
+    rate = 1 / int(seen) if norm.momentum is None else norm.momentum
+    norm.get_buffer("running_mean").lerp_(mean, rate)
+    norm.get_buffer("running_var").lerp_(variance * count / max(count - 1, 1), rate)
 
 
 def interpolate(

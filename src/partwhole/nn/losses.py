@@ -1,4 +1,4 @@
-"""The losses of Sabour, Frosst and Hinton (2017)."""
+"""The losses of capsule classifiers."""
 
 import torch.nn.functional as F
 from jaxtyping import Float
@@ -27,7 +27,7 @@ def margin_loss(
 ) -> Float[Tensor, ""]:
     """Σ_j T_j max(0, 0.9 - |v_j|)² + 0.5 (1 - T_j) max(0, |v_j| - 0.1)², averaged over the batch.
 
-    Equation 4. Classes do not compete, so several can be present: `targets` holds class indices
+    Equation 4 of Sabour, Frosst and Hinton (2017). Classes do not compete, so several can be present: `targets` holds class indices
     [batch], or zeros and ones [batch, classes].
     """
     if lengths.ndim != 2:
@@ -39,6 +39,18 @@ def margin_loss(
     too_short = (present - lengths).relu().square()
     too_long = (lengths - absent).relu().square()
     return (marks * too_short + absent_weight * (1 - marks) * too_long).sum(1).mean()
+
+
+def spread_loss(
+    activations: Float[Tensor, "batch classes"], targets: Tensor, margin: float = 0.9
+) -> Float[Tensor, ""]:
+    """Σ over wrong classes j of max(0, margin - (a_target - a_j))², averaged over the batch.
+
+    Equation 3 of Hinton, Sabour and Frosst (2018). `targets` holds class indices.
+    """
+    marks = class_mask(targets, (activations.shape[0], activations.shape[1])).to(activations.dtype)
+    lead = (activations * marks).sum(1, keepdim=True) - activations
+    return ((1 - marks) * (margin - lead).relu().square()).sum(1).mean()
 
 
 def reconstruction_loss(

@@ -7,21 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from partwhole.errors import SettingError
-from partwhole.ops import Backend, conv3x3
+from partwhole.nn.convolution import Convolution
+from partwhole.ops import Backend
 
 BLOCK = re.compile(r"([1-9]\d*)(?:/([1-9]\d*))?x([1-9]\d*)(p?)")
-
-
-class Convolution(nn.Conv2d):
-    """A square, zero-padded `Conv2d` that takes `conv3x3` when it has that form."""
-
-    backend: Backend = "auto"
-
-    def forward(self, maps: Tensor) -> Tensor:
-        if (self.kernel_size, self.stride) != ((3, 3), (1, 1)):
-            return super().forward(maps)
-        maps = conv3x3(maps, self.weight, int(self.padding[0]), backend=self.backend)
-        return maps if self.bias is None else maps + self.bias[:, None, None]
 
 
 class Stem(nn.Sequential):
@@ -29,6 +18,7 @@ class Stem(nn.Sequential):
 
     `3/2x64` is a 3 x 3 kernel with stride 2 and 64 channels. A final `p` adds 2 x 2 max pooling
     straight after the convolution, so that the rest of the block has a quarter of the work.
+    With `line`, kernels have one row, for signals as maps of height 1.
     """
 
     def __init__(
@@ -38,6 +28,7 @@ class Stem(nn.Sequential):
         *,
         padded: bool = True,
         batch_norm: bool = True,
+        line: bool = False,
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
@@ -50,10 +41,8 @@ class Stem(nn.Sequential):
                 )
             kernel, stride, width = int(match[1]), int(match[2] or 1), int(match[3])
             padding = kernel // 2 if padded else 0
-            conv = Convolution(channels, width, kernel, stride, padding, bias=not batch_norm)
-            # Even when all else must be fused, a convolution takes whichever way is faster.
-            conv.backend = "reference" if backend == "reference" else "auto"
-            self.append(conv)
+            sizes = channels, width, kernel, stride, padding
+            self.append(Convolution(*sizes, bias=not batch_norm, line=line, backend=backend))
             if match[4]:
                 self.append(nn.MaxPool2d(2, ceil_mode=True))
             if batch_norm:
@@ -66,18 +55,16 @@ class Stem(nn.Sequential):
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
         """The size of the feature map, with zero for a side that is too short."""
-        sides = [height, width]
         for layer in self:
             if isinstance(layer, nn.MaxPool2d):
-                sides = [(n + 1) // 2 for n in sides]
-            elif isinstance(layer, nn.Conv2d):
-                least = layer.kernel_size[0] - 2 * int(layer.padding[0])
-                sides = [(n - least) // layer.stride[0] + 1 if n >= least else 0 for n in sides]
-        return sides[0], sides[1]
+                height, width = (height + 1) // 2, (width + 1) // 2
+            elif isinstance(layer, Convolution) and min(height, width) > 0:
+                height, width = layer.output_size(height, width)
+        return height, width
 
     def least_side(self, features: int) -> int:
         """The smallest image side that gives a feature map of this side."""
-        return next(n for n in count(1) if self.output_size(n, n)[0] >= features)
+        return next(n for n in count(1) if min(self.output_size(n, n)) >= features)
 
     def forward(self, images: Tensor) -> Tensor:
         # Convolutions are fastest channels last. A copy sets those strides for one channel too.

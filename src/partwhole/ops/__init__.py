@@ -1,8 +1,10 @@
 """The hot operations. Each has a readable reference and a fused kernel that answers to it."""
 
 from partwhole.ops.backends import Backend, kernel_level
-from partwhole.ops.convolution import conv3x3
+from partwhole.ops.convolution import conv3x3, large_conv2d
+from partwhole.ops.em import em_routing
 from partwhole.ops.neighbourhoods import neighbor_max
+from partwhole.ops.neighbourhoods.mlp import neighbor_mlp
 from partwhole.ops.points import chamfer_distance, farthest_points, nearest_neighbors
 from partwhole.ops.routing import dynamic_routing, routing_couplings
 from partwhole.ops.squash import squash
@@ -13,6 +15,9 @@ __all__ = [
     "chamfer_distance",
     "conv3x3",
     "dynamic_routing",
+    "em_routing",
+    "large_conv2d",
+    "neighbor_mlp",
     "farthest_points",
     "kernel_level",
     "nearest_neighbors",

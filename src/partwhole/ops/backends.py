@@ -35,8 +35,11 @@ def kernel_level() -> str | None:
     return _level
 
 
-def call_kernel(name: str, *arguments: Tensor | float) -> None:
-    """Call a kernel on torch's thread count. It fills the outputs, which must be contiguous."""
+def call_kernel(name: str, *arguments: object) -> None:
+    """Call a kernel on torch's thread count. It fills the outputs, which must be contiguous.
+
+    A view that the kernel is to take with its strides is passed as a NumPy array.
+    """
     arrays = (a.detach().contiguous().numpy() if isinstance(a, Tensor) else a for a in arguments)
     getattr(_kernels, name)(*arrays, torch.get_num_threads())
 
