@@ -1,147 +1,196 @@
-"""Time the fused kernels against plain PyTorch, taking turns in one process.
+"""Time partwhole beside plain PyTorch, compiled PyTorch and its peers, and write the page.
 
-    python benchmarks/speed.py [--yardsticks FILE]
+    python benchmarks/speed.py [--page docs/performance.md] [--only CASE ...] [--yardsticks FILE]
 
-Plain PyTorch is each op's own reference, or the entry of the same name in a WORKLOADS dict in
-FILE. Use a quiet machine.
+Use a quiet Linux machine. FILE has a WORKLOADS dict of further contenders, by the names of the
+cases, and a function `routing`. Those are printed, and stay off the page.
 """
 
 import argparse
-import multiprocessing
+import ctypes
+import json
+import os
 import re
 import runpy
 import statistics
-import tempfile
+import subprocess
+import sys
 import time
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
+import workloads as w
+from speed_page import COMPILED, OURS, PLAIN, write_page
+from torch.utils.flop_counter import FlopCounterMode
 
 import partwhole as pw
-from partwhole.data import ImageFormat
-from partwhole.models import find_system
-from partwhole.models.base import Task
-from partwhole.models.team import Team
-from partwhole.training.folder import RunFolder
-from partwhole.training.loop import Trainer
-from partwhole.training.processes import lone_fabric
 
-ROUNDS = 9
+KEEP_MEMORY = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], "4000000000")
+LEAST_TURNS, MOST_TURNS, SECONDS = 3, 31, 12
 
 
-def routing(backend):
-    """Forward and backward: batch 128, 1152 x 8 to 10 x 16, three iterations."""
-    poses = pw.ops.squash(torch.randn(128, 1152, 8)).requires_grad_()
-    weight = torch.randn(1152, 10, 16, 8).mul_(0.1).requires_grad_()
-
-    def work():
-        wholes = pw.ops.dynamic_routing(poses, weight, backend=backend)
-        return torch.autograd.grad(wholes.square().sum(), (poses, weight))
-
-    return work
+class Case(NamedTuple):
+    title: str
+    contenders: dict
+    is_products: bool = False
+    """Whether its plain form is mostly matrix products, whose rate then means something."""
 
 
-def template_mixture(backend):
-    """Forward and backward: batch 128, 40 templates of 11 x 11 on a canvas of 40 x 40."""
-    images, zero = torch.rand(128, 1, 40, 40), torch.zeros(1)
-    lookups = 2 * torch.eye(2, 3) + 0.4 * torch.randn(128, 40, 2, 3)
-    learned = [*torch.rand(2, 40, 1, 11, 11), lookups, torch.rand(128, 40).clamp_min(0.05)]
-    learned = [tensor.clone().requires_grad_() for tensor in learned]
-
-    def work():
-        total = pw.ops.template_log_likelihood(images, *learned, zero, zero, backend=backend).sum()
-        return torch.autograd.grad(total, learned)
-
-    return work
+def both(build, **others):
+    return {OURS: partial(build, "auto"), PLAIN: partial(build, "reference"), **others}
 
 
-def farthest_points(backend):
-    """512 centres from each of 32 clouds of 1,024 points."""
-    points = torch.randn(32, 1024, 3)
-    return lambda: pw.ops.farthest_points(points, 512, backend)
+def with_compiled(build, **others):
+    return both(build, **{COMPILED: partial(build, "reference", compiled=True)}, **others)
 
 
-def nearest_neighbors(backend):
-    """The 32 nearest of 1,024 points to each of 512 centres, for 32 clouds."""
-    points = torch.randn(32, 1024, 3)
-    return lambda: pw.ops.nearest_neighbors(points, points[:, :512], 32, backend)
+CASES = {
+    "routing": Case(
+        "Routing, 1,152 x 8 to 10 x 16, batch 128",
+        with_compiled(w.routing, **{"labml-nn": w.labml_routing}),
+        True,
+    ),
+    "single": Case("The same for one input, forward only", both(w.single_routing)),
+    "convolution": Case("The 9 x 9 primary convolution, batch 128", both(w.convolution), True),
+    "template_mixture": Case(
+        "Likelihood, 40 templates on 40 x 40, batch 128", with_compiled(w.likelihood)
+    ),
+    "farthest_points": Case(
+        "512 farthest points, 32 clouds of 1,024",
+        both(w.farthest_points, fpsample=w.fpsample_points),
+    ),
+    "nearest_neighbors": Case("32 nearest neighbours of those 512", both(w.nearest_neighbors)),
+    "capsnet_step": Case("`capsnet` step, `paper`", both(partial(w.step, "capsnet", "paper"))),
+    "matrix_step": Case(
+        "`matrix-capsnet` step, `paper`, batch 16",
+        both(partial(w.step, "matrix-capsnet", "paper", batch_size=16)),
+    ),
+    "point_step": Case(
+        "`point2spatialcapsule` step, `official`",
+        both(partial(w.step, "point2spatialcapsule", "official")),
+    ),
+    "scae_step": Case("`scae` step, `official`", both(partial(w.step, "scae", "official"))),
+    "defaults": Case(
+        "Default steps",
+        {
+            name: partial(w.step, name, "default", "auto", batch_size=64)
+            for name in ("cnn", "capsnet", "efficient-capsnet", "matrix-capsnet")
+        },
+    ),
+    "growth": Case(
+        "Routing at ten times the size",
+        {
+            OURS: partial(w.routing, "auto"),
+            "parts": partial(w.routing, "auto", parts=11_520),
+            "classes": partial(w.routing, "auto", wholes=100),
+            "batch": partial(w.routing, "auto", batch=1280),
+        },
+    ),
+    "pairs": Case("AET's pairs", {OURS: w.projective_pairs}),
+}
 
 
-def projective_pairs_per_second():
-    """Crop, mirror, warp and target, as the published recipe has them: 512 images of 32 x 32."""
-    system, task = find_system("aet"), Task(ImageFormat(3, 32, 32))
-    model_class, images = system.model_class(), torch.rand(512, 3, 32, 32)
-    model = model_class(model_class.adapt(system.preset("official").model, task), task)
-    return 512_000 / median_milliseconds(lambda: model.pairs(images))[0]
-
-
-def median_milliseconds(*works):
-    times = [[] for _ in works]
-    for _ in range(1 + ROUNDS):
-        for work, taken in zip(works, times, strict=True):
-            start = time.perf_counter()
+def median_milliseconds(works):
+    """They take turns, so that a change in the machine's speed meets them all."""
+    times, start = {name: [] for name in works}, time.perf_counter()
+    for turn in range(MOST_TURNS):
+        if turn >= LEAST_TURNS and time.perf_counter() - start > SECONDS:
+            break
+        for name, work in works.items():
+            before = time.perf_counter()
             work()
-            taken.append(1000 * (time.perf_counter() - start))
-    return [statistics.median(taken[1:]) for taken in times]
+            times[name].append(1000 * (time.perf_counter() - before))
+    return {name: statistics.median(taken) for name, taken in times.items()}
 
 
-def official_scae_step():
-    """A whole step of the real loop: batch, loss, gradients and optimiser."""
-    with tempfile.TemporaryDirectory() as out:
-        run = pw.train(
-            "scae", "mnist-mini", preset="official", steps=1, out=out, report=False, quiet=True
-        )
-        source = run.read("mnist-mini")
-        trainer = Trainer(
-            RunFolder(Path(out)),
-            run.record.settings,
-            run.model.train(),
-            source,
-            source,
-            lone_fabric(source.device, "32-true"),
-            Team(),
-        )
-    return lambda: trainer.step(progress=0)
-
-
-def extra_megabytes(backend):
-    """How far the first routing call raises the peak resident memory, gradients included. Linux."""
+def peak_megabytes(work):
+    """How far one call raises the resident memory, once freed memory is back with the system."""
 
     def status(name):
         return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
 
-    tiny = torch.rand(1, 1, 8, requires_grad=True)
-    pw.ops.dynamic_routing(tiny, torch.rand(1, 1, 16, 8), backend=backend).sum().backward()
-    work = routing(backend)
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")
     work()
     return status("VmHWM") - before
 
 
+def measure(name, yardsticks, *, only_plain):
+    case = CASES[name]
+    works = {
+        who: build()
+        for who, build in case.contenders.items()
+        if who in (OURS, PLAIN) or not only_plain
+    }
+    if yardsticks and name in (extra := runpy.run_path(yardsticks))["WORKLOADS"]:
+        works["yardstick"] = extra["WORKLOADS"][name]()
+        if name == "routing" and not only_plain:
+            works["compiled yardstick"] = w.routed(torch.compile(extra["routing"]))
+    for work in works.values():
+        work()
+    result = {"title": case.title, "ms": median_milliseconds(works)}
+    if not only_plain:
+        result["mb"] = {
+            who: peak_megabytes(work) for who, work in works.items() if "yardstick" not in who
+        }
+    if case.is_products and not only_plain:
+        with FlopCounterMode(display=False) as counter:
+            works[PLAIN]()
+        result["flops"] = counter.get_total_flops()
+    first = next(iter(result["ms"].values()))
+    told = ", ".join(f"{who} {ms:.1f} ms ({ms / first:.2f}x)" for who, ms in result["ms"].items())
+    print(f"{name}: {told}", file=sys.stderr, flush=True)
+    return result
+
+
+def elsewhere(names, yardsticks, **environment):
+    """Ours and the plain form, in a process with other settings."""
+    print(environment, file=sys.stderr, flush=True)
+    words = [
+        sys.executable,
+        __file__,
+        "--plain",
+        "--only",
+        *names,
+        *(["--yardsticks", yardsticks] if yardsticks else []),
+    ]
+    return json.loads(
+        subprocess.run(
+            words, env=os.environ | environment, stdout=subprocess.PIPE, check=True
+        ).stdout
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--page", type=Path)
+    parser.add_argument("--only", nargs="+", choices=CASES)
+    parser.add_argument(
+        "--plain", action="store_true", help="Leave out compiled PyTorch and peers."
+    )
     parser.add_argument("--yardsticks")
-    file = parser.parse_args().yardsticks
-    print(f"{pw.ops.kernel_level()} kernels, {torch.get_num_threads()} threads")
-    pairs = {
-        "routing": (routing, routing("fused")),
-        "template likelihood": (template_mixture, template_mixture("fused")),
-        "farthest points": (farthest_points, farthest_points("fused")),
-        "nearest neighbours": (nearest_neighbors, nearest_neighbors("fused")),
-        "official scae step, against the likelihood alone": (
-            template_mixture,
-            official_scae_step(),
-        ),
+    given = parser.parse_args()
+    results = {
+        name: measure(name, given.yardsticks, only_plain=given.plain)
+        for name in given.only or CASES
     }
-    for name, (build, ours) in pairs.items():
-        plain = runpy.run_path(file)["WORKLOADS"][build.__name__]() if file else build("reference")
-        slow, fast = median_milliseconds(plain, ours)
-        print(f"{name}: {fast:.1f} ms against {slow:.0f} ms, {slow / fast:.1f}x")
-    print(f"projective pairs: {projective_pairs_per_second():,.0f} a second")
-    for backend in "fused", "reference":
-        with multiprocessing.get_context("spawn").Pool(1) as fresh:
-            print(f"routing memory, {backend}: {fresh.apply(extra_megabytes, [backend]):.0f} MB")
+    if given.only or not given.page:
+        return print(json.dumps(results))
+    square = torch.randn(2048, 2048)
+    sgemm = 2 * 2048**3 / median_milliseconds({OURS: lambda: square @ square})[OURS]
+    kept = elsewhere(
+        ["routing", "template_mixture", "capsnet_step"], given.yardsticks, **KEEP_MEMORY
+    )
+    levels = {pw.ops.kernel_level(): results["routing"]}
+    for level, capability in ("avx2", "avx2"), ("baseline", "default"):
+        if level not in levels and level in pw.ops.backends.runnable_levels():
+            levels[level] = elsewhere(
+                ["routing"], given.yardsticks, ATEN_CPU_CAPABILITY=capability
+            )["routing"]
+    write_page(given.page, results, kept, levels, sgemm)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@
 namespace partwhole {
 namespace {
 
-using Chunk = Wide<2>;
+using Chunk = Pack;
 constexpr Index CHUNK = Chunk::SIZE, ROWS = 64;
 
 struct Network {

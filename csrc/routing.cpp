@@ -16,7 +16,8 @@ namespace {
 
 // Parts whose poses are moved into lanes together, and whose weights stay in cache for every tile.
 constexpr Index BLOCK = 8, RUN = 32;
-constexpr Index TILES_PER_TASK = 8, TASKS = 16;
+constexpr Index TOGETHER = 2;  // Parts whose votes are added in one pass over the sums.
+constexpr Index TILES_PER_TASK = 4, TASKS = 16;
 
 using Packs = RowsOf<Pack>;
 
@@ -33,7 +34,7 @@ class Router : Routing {
         consensus(iterations * tiles, width),
         partial(tiles * slices, width),
         pose_rows(threads, BLOCK * part_dim),
-        vote_rows(threads, width),
+        vote_rows(threads, TOGETHER * width),
         whole_rows(threads, BLOCK * 2 * iterations * wholes) {}
 
   // Writes every iteration's input to the squash: all that backward needs.
@@ -42,14 +43,8 @@ class Router : Routing {
     for (Index t = 0; t < iterations; ++t) {
       sum_over_parts(sums, [&](Index tile, Index part, Index count, int worker, Pack* sum) {
         if (t == 0) return add_votes(pose_rows[worker], part, count, sum);
-        Pack *votes = vote_rows[worker], *coupling = whole_rows[worker];
-        const Pack* agreed = consensus[t * tiles + tile];
-        for (Index p = 0; p < count; ++p) {
-          cast_votes(pose_rows[worker] + p * K(), part + p, votes,
-                     [&](Index j, const Pack* vote) { coupling[j] = along(vote, agreed, j); });
-          softmax(coupling, wholes, leaky);
-          add_weighted(coupling, votes, sum);
-        }
+        add_routed(part, count, worker, sum, std::array{consensus[t * tiles + tile]},
+                   [&](Pack* logits) { return softmax(logits, wholes, leaky), logits; });
       });
       for (Index tile = 0; tile < tiles; ++tile) {
         Pack* total = sums[tile];
@@ -83,22 +78,17 @@ class Router : Routing {
       }
       if (t == first) break;
       sum_over_parts(d_consensus, [&](Index tile, Index part, Index count, int worker, Pack* sum) {
-        Pack *votes = vote_rows[worker], *coupling = whole_rows[worker];
-        Pack* d_logit = coupling + wholes;
-        const Pack *agreed = consensus[t * tiles + tile], *d = d_total[t * tiles + tile];
-        for (Index p = 0; p < count; ++p) {
-          cast_votes(pose_rows[worker] + p * K(), part + p, votes, [&](Index j, const Pack* vote) {
-            coupling[j] = along(vote, agreed, j), d_logit[j] = along(vote, d, j);
-          });
-          softmax_and_back(coupling, d_logit);
-          add_weighted(d_logit, votes, sum);
-        }
+        const std::array states{consensus[t * tiles + tile], d_total[t * tiles + tile]};
+        add_routed(part, count, worker, sum, states,
+                   [&](Pack* dots) { return softmax_and_back(dots), dots + wholes; });
       });
       // An earlier output is a term of every later consensus, and of nothing else.
       for (Index tile = 0; tile < tiles; ++tile)
         for (Index n = 0; n < width; ++n)
           d_output[tile][n] = d_consensus[tile][n] + (t == last ? Pack{} : d_output[tile][n]);
     }
+    for (Index tile = 0; tile < tiles; ++tile)
+      for (Index n = 0; n < width; ++n) d_total[tile][n] *= uniform();
     backward_through_votes(d_total, first, detach, d_poses, d_weight);
   }
 
@@ -114,40 +104,67 @@ class Router : Routing {
     return {weight + (part * width + j * D()) * K(), D(), K(), K(), 1};
   }
 
-  ALWAYS_INLINE Pack along(const Pack* vote, const Pack* capsules, Index j) const {
-    return dot(vote, capsules + j * D(), D());
-  }
-
-  // `use` sees each vote as soon as it is cast.
-  template <class Use>
-  ALWAYS_INLINE void cast_votes(const Pack* pose, Index part, Pack* votes, Use use) const {
-    for (Index j = 0, count = wholes; j < count; ++j) {
-      multiply<false>(matrix(part, j), pose, votes + j * D());
-      use(j, votes + j * D());
-    }
+  // Casts a part's vote for whole j, and dots it with that whole's row of each state while it is
+  // in registers. The n-th product goes to dots[n * wholes + j].
+  template <bool Keep, std::size_t N>
+  ALWAYS_INLINE void cast_vote(const Pack* pose, Index part, Index j,
+                               const std::array<Pack*, N>& states, Pack* dots, Pack* vote) const {
+    const Matrix<float> m = matrix(part, j);
+    std::array<Pack, N> products{};
+    for_row_blocks<Pack>(m.rows, [&](Index first, auto block) INLINED {
+      add_product(m, first, pose, 1, block);
+      EACH_ROW(r, block) {
+        EACH_ROW(n, products) products[n] += block[r] * states[n][j * m.rows + first + r];
+        if (Keep) vote[first + r] = block[r];
+      }
+    });
+    EACH_ROW(n, products) dots[n * wholes + j] = products[n];
   }
 
   // Uniform couplings need no single vote, so the first iteration is a matrix product.
   ALWAYS_INLINE void add_votes(const Pack* pose, Index part, Index count, Pack* sum) const {
-    for (Index p = 0; p < count; ++p)
-      multiply<true>(Matrix<float>{matrix(part + p, 0).data, width, K(), K(), 1}, pose + p * K(),
-                     sum);
+    for_row_blocks<Pack>(width, [&](Index first, auto block) INLINED {
+      for (Index p = 0; p < count; ++p)
+        add_product(matrix(part + p, 0), first, pose + p * K(), 1, block);
+      EACH_ROW(r, block) sum[first + r] += block[r];
+    });
   }
 
-  // Turns logits into couplings, and the couplings' gradient into the logits'.
-  ALWAYS_INLINE void softmax_and_back(Pack* coupling, Pack* gradient) const {
+  // Adds the votes of a block of parts to `sum`, each times the factor that `weigh` makes of the
+  // part's products with the states.
+  template <std::size_t N, class Weigh>
+  ALWAYS_INLINE void add_routed(Index part, Index count, int worker, Pack* sum,
+                                const std::array<Pack*, N> states, Weigh weigh) const {
+    const Index dim = D(), J = wholes;
+    Pack *votes = vote_rows[worker], *dots = whole_rows[worker];
+    for (Index p = 0; p < count; p += TOGETHER) {
+      const Index some = std::min(TOGETHER, count - p);
+      const Pack* factors[TOGETHER];
+      for (Index j = 0; j < J; ++j)
+        for (Index q = 0; q < some; ++q)
+          cast_vote<true>(pose_rows[worker] + (p + q) * K(), part + p + q, j, states,
+                          dots + q * N * J, votes + (j * TOGETHER + q) * dim);
+      for (Index q = 0; q < some; ++q) factors[q] = weigh(dots + q * N * J);
+      for (Index j = J - 1; j >= 0; --j)  // The latest votes are the likeliest to be in cache.
+        for_row_blocks<Pack>(dim, [&](Index first, auto block) INLINED {
+          Pack* own = sum + j * dim + first;
+          EACH_ROW(r, block) block[r] = own[r];
+          for (Index q = 0; q < some; ++q) {
+            const Pack factor = factors[q][j], *vote = votes + (j * TOGETHER + q) * dim + first;
+            EACH_ROW(r, block) block[r] += factor * vote[r];
+          }
+          EACH_ROW(r, block) own[r] = block[r];
+        });
+    }
+  }
+
+  // Turns logits into couplings, and the couplings' gradient, which follows, into the logits'.
+  ALWAYS_INLINE void softmax_and_back(Pack* coupling) const {
     const Index count = wholes;
+    Pack* gradient = coupling + count;
     softmax(coupling, count, leaky);
     const Pack mean = dot(coupling, gradient, count);
     for (Index j = 0; j < count; ++j) gradient[j] = coupling[j] * (gradient[j] - mean);
-  }
-
-  ALWAYS_INLINE void add_weighted(const Pack* factors, const Pack* capsules, Pack* sum) const {
-    const Index count = wholes, dim = D();
-    for (Index j = 0; j < count; ++j, sum += dim, capsules += dim) {
-      const Pack factor = factors[j];
-      for (Index d = 0; d < dim; ++d) sum[d] += factor * capsules[d];
-    }
   }
 
   // Squashes iteration t's totals, and adds them to the next iteration's consensus.
@@ -204,61 +221,59 @@ class Router : Routing {
   // Wholes are the outer loop from here on, so that only one whole's state is in cache at a time.
   ALWAYS_INLINE void find_factors(const Packs& d_total, Index tile, Index part, Index count,
                                   Index from, int worker) const {
-    const Pack* pose = pose_rows[worker];
-    Pack* vote = vote_rows[worker];
-    for (Index j = 0; j < wholes && from < iterations; ++j)
-      for (Index p = 0; p < count; ++p) {
-        multiply<false>(matrix(part + p, j), pose + p * K(), vote);
-        for (Index t = from; t < iterations; ++t) {
-          const Pack logit = along(vote, consensus[t * tiles + tile], j);
-          const Pack d_coupling = along(vote, d_total[t * tiles + tile], j);
-          Pack* own = factors(worker, p, t);
-          own[j] = logit, own[wholes + j] = d_coupling;
-        }
-      }
+    auto fill = [&](Index t, const auto states) INLINED {
+      for (Index j = 0; j < wholes; ++j)
+        for (Index p = 0; p < count; ++p)
+          cast_vote<false>(pose_rows[worker] + p * K(), part + p, j, states, factors(worker, p, t),
+                           nullptr);
+    };
+    for (Index t = from; t < iterations; t += 2) {
+      const Index now = t * tiles + tile, next = now + tiles;
+      if (t + 1 == iterations) fill(t, std::array{consensus[now], d_total[now]});
+      else fill(t, std::array{consensus[now], d_total[now], consensus[next], d_total[next]});
+    }
     for (Index p = 0; p < count; ++p)
-      for (Index t = from; t < iterations; ++t)
-        softmax_and_back(factors(worker, p, t), factors(worker, p, t) + wholes);
+      for (Index t = from; t < iterations; ++t) softmax_and_back(factors(worker, p, t));
   }
 
-  // Over the iterations, the sum of coupling * d_total + d_logit * consensus. When the first
-  // iteration is detached, its d_total is zero.
+  // Over the iterations, the sum of coupling * d_total + d_logit * consensus. The first iteration's
+  // d_total already holds its uniform coupling, and is zero when it is detached.
   ALWAYS_INLINE void vote_gradient(const Packs& d_total, Index tile, Index p, Index j, Index from,
                                    bool detach, int worker, Pack* d_vote) const {
-    const Index dim = D();
-    const Pack* d_first = d_total[tile] + j * dim;
-    const float share = uniform();
-    for (Index d = 0; d < dim; ++d) d_vote[d] = d_first[d] * share;
-    for (Index t = from; t < iterations; ++t) {
-      const Pack* own = factors(worker, p, t);
-      const Pack coupling = own[j], d_logit = detach ? Pack{} : own[wholes + j];
-      const Pack* d_sum = d_total[t * tiles + tile] + j * dim;
-      const Pack* agreed = consensus[t * tiles + tile] + j * dim;
-      for (Index d = 0; d < dim; ++d) d_vote[d] = d_vote[d] + coupling * d_sum[d] + d_logit * agreed[d];
-    }
+    for_row_blocks<Pack>(D(), [&](Index first, auto block) INLINED {
+      const Index at = j * D() + first;
+      EACH_ROW(r, block) block[r] = d_total[tile][at + r];
+      for (Index t = from; t < iterations; ++t) {
+        const Pack* own = factors(worker, p, t);
+        const Pack coupling = own[j], d_logit = detach ? Pack{} : own[wholes + j];
+        const Pack *d_sum = d_total[t * tiles + tile], *agreed = consensus[t * tiles + tile];
+        EACH_ROW(r, block)
+        block[r] = block[r] + coupling * d_sum[at + r] + d_logit * agreed[at + r];
+      }
+      EACH_ROW(r, block) d_vote[first + r] = block[r];
+    });
   }
 
   // Each task owns some parts, and with them their weights and poses, so nothing is shared. The
-  // weight gradient sums over samples, so its lanes run along part_dim instead, two samples at once.
+  // weight gradient sums over samples, so its lanes run along part_dim instead, a Group at a time.
   void backward_through_votes(const Packs& d_total, Index first, bool detach, float* d_poses,
                               float* d_weight) const {
-    constexpr Index PAIRS = PACK / 2;
-    const Index from = std::max<Index>(first, 1), most = ceil_div(2 * K(), PACK);
-    Packs d_pose_rows(threads, BLOCK * K()), pair_rows(threads, BLOCK * PAIRS * most);
+    constexpr Index GROUPS = PACK / GROUP;
+    const Index from = std::max<Index>(first, 1), most = ceil_div(GROUP * K(), PACK);
+    Packs d_pose_rows(threads, BLOCK * K()), group_rows(threads, BLOCK * GROUPS * most);
     Packs d_matrix_rows(threads, BLOCK * width * most);
     parallel_for(ceil_div(parts, BLOCK), threads, [&](Index task, int worker) {
       const Index part = task * BLOCK, count = std::min(BLOCK, parts - part), rows = width;
-      const Index spans = ceil_div(2 * K(), PACK);
+      const Index spans = ceil_div(GROUP * K(), PACK);
       Pack *pose = pose_rows[worker], *d_pose = d_pose_rows[worker], *d_vote = vote_rows[worker];
-      Pack *paired = pair_rows[worker], *d_matrices = d_matrix_rows[worker];
-      std::fill_n(d_matrices, count * rows * spans, Pack{});
+      Pack *grouped = group_rows[worker], *d_matrices = d_matrix_rows[worker];
       for (Index tile = 0; tile < tiles; ++tile) {
         Tile(tile, batch).gather(poses + part * K(), parts * K(), count * K(), pose);
         for (Index p = 0; p < count; ++p)
-          for (Index pair = 0; pair < PAIRS; ++pair)
+          for (Index group = 0; group < GROUPS; ++group)
             for (Index k = 0; k < K(); ++k)
-              store(paired[(p * PAIRS + pair) * spans].lanes() + 2 * k,
-                    load<Pair>(pose[p * K() + k].lanes() + 2 * pair));
+              store(grouped[(p * GROUPS + group) * spans].lanes() + GROUP * k,
+                    load<Group>(pose[p * K() + k].lanes() + GROUP * group));
         find_factors(d_total, tile, part, count, from, worker);
         std::fill_n(d_pose, count * K(), Pack{});
         for (Index j = 0; j < wholes; ++j)
@@ -266,18 +281,26 @@ class Router : Routing {
             vote_gradient(d_total, tile, p, j, from, detach, worker, d_vote);
             multiply<true>(Matrix<float>{matrix(part + p, j).data, K(), D(), 1, K()}, d_vote,
                            d_pose + p * K());
-            const Matrix<Pair> pairs{reinterpret_cast<const Pair*>(d_vote), D(), PAIRS, PAIRS, 1};
-            for (Index span = 0; span < spans; ++span)
-              multiply<true>(pairs, paired + p * PAIRS * spans + span,
-                             d_matrices + (p * rows + j * D()) * spans + span, spans, spans);
+            const Matrix<Group> m{reinterpret_cast<const Group*>(d_vote), D(), GROUPS, GROUPS, 1};
+            for (Index span = 0; span < spans; ++span) {
+              const Pack* in = grouped + p * GROUPS * spans + span;
+              Pack* out = d_matrices + (p * rows + j * D()) * spans + span;
+              if (tile == 0) multiply<false>(m, in, out, spans, spans);
+              else multiply<true>(m, in, out, spans, spans);
+            }
           }
         Tile(tile, batch).scatter(d_pose, parts * K(), count * K(), d_poses + part * K());
       }
-      const float* __restrict both = d_matrices->lanes();
-      float* __restrict out = d_weight + part * rows * K();
-      for (Index n = 0, dim = K(); n < count * rows; ++n, both += spans * PACK, out += dim)
-        for (Index k = 0; k < dim; ++k) out[k] = both[2 * k] + both[2 * k + 1];
+      const bool is_dense = spans * PACK == GROUP * K();
+      const Index runs = is_dense ? 1 : count * rows, length = count * rows * K() / runs;
+      for (Index n = 0; n < runs; ++n)
+        add_groups(d_matrices[n * spans].lanes(), length, d_weight + (part * rows + n) * K());
     });
+  }
+
+  static void add_groups(const float* __restrict from, Index count, float* __restrict to) {
+    for (Index n = 0; n < count; ++n, from += GROUP)
+      to[n] = from[0] + from[1] + (GROUP == 4 ? from[GROUP - 2] + from[GROUP - 1] : 0.f);
   }
 };
 

@@ -2,10 +2,17 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
 
 #include "simd.h"
 
 #define UNROLL _Pragma("GCC unroll 16")
+#define EACH_ROW(r, block) UNROLL for (Index r = 0; r < Index(block.size()); ++r)
+#define INLINED __attribute__((always_inline))
 
 namespace partwhole {
 
@@ -20,9 +27,8 @@ struct Wide {
   const float* lanes() const { return reinterpret_cast<const float*>(v); }
 };
 
-// A sample in each lane. Only AVX-512 can broadcast a weight within a multiplication, so the others
-// use each broadcast for two vectors.
-using Pack = Wide<LANES == 16 ? 1 : 2>;
+// A sample in each lane. Loads are scarcer than multiplications, so each weight serves two vectors.
+using Pack = Wide<2>;
 constexpr Index PACK = Pack::SIZE;
 
 template <int N, class Function, class... Others>
@@ -51,15 +57,24 @@ WIDE_OPERATOR(*)
 WIDE_OPERATOR(/)
 #undef WIDE_OPERATOR
 
-// Two floats, which as a factor alternate along the lanes.
-struct Pair {
-  std::uint64_t bits;
+// A few floats, which as a factor repeat along the lanes.
+constexpr Index GROUP = LANES == 16 ? 4 : 2;
+struct Group {
+  float values[GROUP];
 };
 
 template <int N>
-ALWAYS_INLINE Wide<N> operator*(const Wide<N>& a, Pair b) {
+ALWAYS_INLINE Wide<N> operator*(const Wide<N>& a, const Group& b) {
+#ifdef __AVX512F__
+  const Vec repeated = _mm512_broadcast_f32x4(_mm_loadu_ps(b.values));
+#else
   typedef std::uint64_t Pairs __attribute__((vector_size(4 * LANES)));
-  return each([b](Vec x) { return x * (Vec)(b.bits + Pairs{}); }, a);
+  Pairs pairs = load<std::uint64_t>(b.values) + Pairs{};
+  for (Index n = 1; n < LANES / 2 && GROUP == 4; n += 2)
+    pairs[n] = load<std::uint64_t>(b.values + GROUP - 2);
+  const Vec repeated = (Vec)pairs;
+#endif
+  return each([repeated](Vec x) { return x * repeated; }, a);
 }
 
 // The softmax of `count` logits, in place. A leak is one more logit, of zero.
@@ -80,29 +95,36 @@ struct Matrix {
   Index rows, columns, row_step, column_step;
 };
 
-template <int Height, bool Add, class Scalar, class V>
-ALWAYS_INLINE void multiply_rows(const Matrix<Scalar> m, Index first, const V* in, Index in_step,
-                                 V* out, Index out_step) {
-  V sums[Height];
-  const Scalar* data = m.data + first * m.row_step;
-  UNROLL for (int r = 0; r < Height; ++r) sums[r] = Add ? out[(first + r) * out_step] : V{};
-  _Pragma("GCC unroll 8") for (Index c = 0; c < m.columns; ++c) {
-    const V x = in[c * in_step];
-    UNROLL for (int r = 0; r < Height; ++r) sums[r] += x * data[r * m.row_step + c * m.column_step];
-  }
-  UNROLL for (int r = 0; r < Height; ++r) out[(first + r) * out_step] = sums[r];
+// Calls visit(first row, an array of zeros) for blocks of rows that the registers can hold.
+template <class V, class Visit>
+ALWAYS_INLINE void for_row_blocks(Index rows, Visit visit) {
+  Index r = 0;
+  for (; r + V::HEIGHT <= rows; r += V::HEIGHT) visit(r, std::array<V, V::HEIGHT>{});
+  if constexpr (V::HEIGHT > 4)
+    for (; r + 4 <= rows; r += 4) visit(r, std::array<V, 4>{});
+  for (; r < rows; ++r) visit(r, std::array<V, 1>{});
 }
 
-// out = m @ in, or out += with Add: a matrix of scalars times a column of vectors.
+// sums += the rows of m from `first` on, times a column of vectors.
+template <class Scalar, class V, std::size_t Height>
+ALWAYS_INLINE void add_product(const Matrix<Scalar> m, Index first, const V* in, Index in_step,
+                               std::array<V, Height>& sums) {
+  const Scalar* data = m.data + first * m.row_step;
+  _Pragma("GCC unroll 8") for (Index c = 0; c < m.columns; ++c) {
+    const V x = in[c * in_step];
+    EACH_ROW(r, sums) sums[r] += x * data[r * m.row_step + c * m.column_step];
+  }
+}
+
+// out = m @ in, or out += with Add.
 template <bool Add, class Scalar, class V>
 ALWAYS_INLINE void multiply(const Matrix<Scalar> m, const V* in, V* out, Index in_step = 1,
                             Index out_step = 1) {
-  Index r = 0;
-  for (; r + V::HEIGHT <= m.rows; r += V::HEIGHT)
-    multiply_rows<V::HEIGHT, Add>(m, r, in, in_step, out, out_step);
-  if constexpr (V::HEIGHT > 4)
-    for (; r + 4 <= m.rows; r += 4) multiply_rows<4, Add>(m, r, in, in_step, out, out_step);
-  for (; r < m.rows; ++r) multiply_rows<1, Add>(m, r, in, in_step, out, out_step);
+  for_row_blocks<V>(m.rows, [&](Index first, auto sums) INLINED {
+    if (Add) EACH_ROW(r, sums) sums[r] = out[(first + r) * out_step];
+    add_product(m, first, in, in_step, sums);
+    EACH_ROW(r, sums) out[(first + r) * out_step] = sums[r];
+  });
 }
 
 // One pack's worth of the samples of a batch, whose rows are `stride` floats apart.

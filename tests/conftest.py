@@ -13,6 +13,9 @@ from partwhole.ops import backends
 # `make sanitize` points this at its own build, whose every width runs on any machine.
 SANITIZED = os.environ.get("PARTWHOLE_TEST_KERNELS")
 
+# Triton decides when it is first imported.
+os.environ.setdefault("TRITON_INTERPRET", str(int(not torch.cuda.is_available())))
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):

@@ -39,14 +39,14 @@ def relative_error(got, want):
     )
 
 
-def errors_against_float64(function, inputs):
+def errors_against_float64(function, inputs, kernel="fused", device="cpu"):
     """The fused op against its float64 reference: the result's error, then each gradient's."""
     results = []
-    for backend, dtype in ("fused", torch.float32), ("reference", torch.float64):
-        leaves = [tensor.detach().to(dtype).requires_grad_() for tensor in inputs]
+    for backend, dtype in (kernel, torch.float32), ("reference", torch.float64):
+        leaves = [tensor.detach().to(device, dtype).requires_grad_() for tensor in inputs]
         result = function(*leaves, backend=backend)
         upstream = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
-        results.append([result, *torch.autograd.grad(result, leaves, upstream.to(dtype))])
+        results.append([result, *torch.autograd.grad(result, leaves, upstream.to(device, dtype))])
     return [relative_error(got, want) for got, want in zip(*results, strict=True)]
 
 
@@ -72,7 +72,33 @@ def clouds(count, points=64, seed=0):
     return random.normal(size=(count, points, 3)) * halves, names
 
 
+def sentences(count, seed=0):
+    """Texts in three scripts, whose class is told by one word among common ones."""
+    random = np.random.default_rng(seed)
+    common = ["the", "one", "we", "saw", "today", "очень", "これは", "near", "a", "wall"]
+    telling = [["cat", "кошка", "猫"], ["rain", "дождь", "雨"], ["bread", "хлеб", "パン"]]
+    texts = []
+    for index in range(count):
+        words = [*random.choice(common, random.integers(2, 8)), random.choice(telling[index % 3])]
+        texts.append(" ".join(random.permutation(words)))
+    return texts, np.array(["animal", "weather", "food"])[np.arange(count) % 3]
+
+
+def waves(count, length=40, channels=1, seed=0):
+    """Noisy waves [count, channels, length] of three frequencies, and their names."""
+    random = np.random.default_rng(seed)
+    cycles, phases = (
+        (1 + 2 * (np.arange(count) % 3))[:, None, None],
+        random.random((count, channels, 1)),
+    )
+    values = np.sin(2 * np.pi * (cycles * np.arange(length) / length + phases))
+    return 500 + 20 * values + random.normal(size=values.shape), np.array(["slow", "mid", "fast"])[
+        np.arange(count) % 3
+    ]
+
+
 SMALL_STEM = {"stem": "3/2x8,3x8"}
+SMALL_TEXT = {"embedding": 8, "filters": 8}
 SMALL_POINTS = {
     "centres": [16, 8], "neighbours": [4, 8], "first": [8], "first_after": [8], "second": [8],
     "second_after": [16], "clusters": 4, "embedding": 16, "part_dim": 4, "class_dim": 4,
@@ -80,6 +106,10 @@ SMALL_POINTS = {
 }  # fmt: skip
 TINY = {
     "capsnet": SMALL_STEM | {"primary_types": 2, "primary_dim": 4, "class_dim": 4, "decoder": [8]},
+    "efficient-capsnet": SMALL_STEM | {"primary_dim": 4, "class_dim": 4, "decoder": [8]},
+    "matrix-capsnet": SMALL_STEM | {"primary_types": 2, "capsules": "3/2x2"},
+    "text-capsnet": SMALL_TEXT | {"primary_types": 2, "primary_dim": 4, "class_dim": 4},
+    "text-cnn": SMALL_TEXT,
     "cnn": SMALL_STEM | {"hidden": 8},
     "scae": SMALL_STEM | {"clusters": 3, "parts": 3, "objects": 3},
     "pcae": SMALL_STEM | {"clusters": 3, "parts": 3},
@@ -93,6 +123,8 @@ TINY = {
 
 
 def tiny_data(name):
+    if "text" in name:
+        return sentences(30)
     if name == "ccae":
         return clouds(30, 7)[0][..., :2]
     return clouds(30) if "point" in name else shapes(30, (12, 12))

@@ -19,8 +19,9 @@ from partwhole.errors import (
 if TYPE_CHECKING:
     from partwhole import geometry, nn, ops
     from partwhole.api import Run, info, inspect, load, resume, train
+    from partwhole.comparison import compare
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DataError",
     "Diverged",
@@ -30,6 +31,7 @@ __all__ = [
     "RunError",
     "SettingError",
     "UserError",
+    "compare",
     "geometry",
     "info",
     "inspect",
@@ -45,7 +47,8 @@ def __getattr__(name: str) -> Any:
     if name in ("geometry", "nn", "ops"):
         return import_module(f"partwhole.{name}")
     if name in __all__:
-        return getattr(import_module("partwhole.api"), name)
+        home = "comparison" if name == "compare" else "api"
+        return getattr(import_module(f"partwhole.{home}"), name)
     raise AttributeError(f"module 'partwhole' has no attribute {name!r}")
 
 

@@ -1,6 +1,5 @@
 """Training, resuming and loading runs."""
 
-import logging
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,28 +10,23 @@ import torch
 
 from partwhole.data import Collection, Data
 from partwhole.data.cache import data_home
-from partwhole.errors import DataError, RunError
-from partwhole.files import require_new
+from partwhole.files import PathLike, require_new
 from partwhole.inspection import inspect_data
 from partwhole.models import find_system, model_names
 from partwhole.ops import kernel_level
-from partwhole.ops.backends import use_kernel
 from partwhole.run import Run
 from partwhole.settings import DataSettings, Settings, read_config, updated
 from partwhole.training.devices import available_devices, find_device
 from partwhole.training.donors import find_donor
 from partwhole.training.folder import RunFolder
-from partwhole.training.loop import Trainer
-from partwhole.training.manifest import changes, write_manifest
-from partwhole.training.planning import Job, plan
-from partwhole.training.processes import is_follower, require_devices, together
-from partwhole.training.record import Record, package_versions
+from partwhole.training.launching import follow, lead, reopened, usable_device
+from partwhole.training.manifest import write_manifest
+from partwhole.training.planning import load_pretrained, plan
+from partwhole.training.processes import is_follower
+from partwhole.training.record import package_versions
+from partwhole.training.shelf import bundled_runs, find_run
 
 __all__ = ["Run", "info", "inspect", "load", "resume", "train"]
-
-log = logging.getLogger("partwhole")
-
-PathLike = str | os.PathLike[str]
 
 
 def train(
@@ -43,6 +37,7 @@ def train(
     preset: str = "default",
     config: PathLike | Mapping[str, Any] | None = None,
     report: bool = True,
+    test: bool = True,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
@@ -56,30 +51,35 @@ def train(
         config: Settings to lay over the preset: a TOML file, or a dict such as
             `{"model": {"iterations": 1}, "data": {"size": 32}}`.
         report: Whether to write report.html.
+        test: Whether to hold out a test part, where the data has none. Validation always is.
         quiet: Show no progress.
         **settings: Laid over the config: `epochs`, `steps` or `minutes`, `batch_size`, `lr`,
             `seed`, `device`, `devices`, `accumulate`, `precision`, `backend`, `log_every` and
             `tensorboard`.
     """
-    if config is not None and not isinstance(config, Mapping):
-        config = read_config(Path(config))
     system = find_system(model)
-    chosen = updated(updated(system.preset(preset), config or {}), settings)
-    device = _usable_device(chosen)
+    chosen = updated(updated(system.preset(preset), as_config(config)), settings)
+    device = usable_device(chosen)
     if is_follower():
         return _follow(chosen, data, device)
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if folder:
         folder.require_free()
-    job = plan(model.lower(), preset.lower(), chosen, data, device)
+    job = plan(model.lower(), preset.lower(), chosen, data, device, with_test=test)
     summary = job.checked()
     folder = folder or RunFolder.unused(
         f"{model.lower()}-{Path(job.record.location or 'data').stem}"
     )
     with folder.claimed():
         write_manifest(folder.manifest, job.collection)
-        _lead(folder, job, summary, quiet)
+        lead(folder, job, summary, quiet)
     return _finished(folder, job.collection, device, report=report)
+
+
+def as_config(config: PathLike | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    return (
+        config or {} if config is None or isinstance(config, Mapping) else read_config(Path(config))
+    )
 
 
 def resume(
@@ -102,14 +102,14 @@ def resume(
     changed = {"epochs": epochs, "steps": steps, "minutes": minutes, "devices": devices}
     given = {name: amount for name, amount in changed.items() if amount is not None}
     record = replace(record, settings=updated(record.settings, given))
-    device = _usable_device(record.settings)
+    device = usable_device(record.settings)
     if is_follower():
         return _follow(record.settings, data, device)
     with folder.locked():
-        job = _reopened(folder, record, data, device)
-        if not folder.checkpoint.exists() and (donor := find_donor(record.settings)):
-            job.model.start_from(donor.encoder())
-        _lead(folder, job, job.checked(), quiet)
+        job = reopened(folder, record, data, device)
+        if not folder.checkpoint.exists():
+            load_pretrained(job.model, find_donor(record.settings))
+        lead(folder, job, job.checked(), quiet)
     return _finished(folder, job.collection, device, report=report)
 
 
@@ -131,82 +131,29 @@ def inspect(
 
 
 def load(run: PathLike, *, device: str = "cpu") -> Run:
-    """Open a run. Its run.json and model.safetensors are enough to predict."""
-    return Run(RunFolder(Path(run).expanduser()), find_device(device))
+    """Open a run: a folder, a bundled run such as "capsnet-mnist", or "hf://OWNER/NAME".
+
+    Its run.json and model.safetensors are enough to predict.
+    """
+    return Run(find_run(os.fspath(run)), find_device(device))
 
 
 def info() -> dict[str, Any]:
-    """Versions, devices, models, the kernels' instruction set (or None) and the data folder."""
+    """Versions, devices, models, bundled runs, the kernels' level or None, and the data folder."""
     return {
         "versions": package_versions(),
         "devices": available_devices(),
         "threads": torch.get_num_threads(),
         "kernels": kernel_level(),
         "models": model_names(),
+        "runs": bundled_runs(),
         "data": str(data_home()),
     }
 
 
-def _usable_device(settings: Settings[Any]) -> torch.device:
-    device = find_device(settings.device)
-    require_devices(device, settings.devices)
-    use_kernel(settings.backend, torch.empty(0, device=device))
-    if kernel_level() is None and settings.backend == "auto":
-        log.warning(
-            "The fused kernels are not installed, so training runs on the slower reference. "
-            "Install again with a C++ compiler to get them."
-        )
-    return device
-
-
-def _reopened(folder: RunFolder, record: Record, data: Data, device: torch.device) -> Job:
-    if data is None and record.location is None:
-        raise RunError(f"{folder.path} was trained on data in memory. Pass it again, as `data`.")
-    collection = record.open(data)
-    is_same = collection.fingerprint == record.fingerprint
-    if differences := changes(folder.manifest, collection, is_same=is_same):
-        raise DataError(
-            f"{collection.name} is not the data that {folder.path} began with: it had "
-            f"{record.split.count:,} items and has {len(collection):,}.\n{differences}\n"
-            "Restore the data, or start a new run."
-        )
-    record = replace(record, location=collection.location or record.location)
-    return Job.load(record, record.build_model(record.settings.backend), collection, device)
-
-
-def _lead(folder: RunFolder, job: Job, summary: str, quiet: bool) -> None:
-    settings = job.record.settings
-    if not folder.record.exists():
-        folder.write_record(job.record)
-    with together(job.train.device, settings.devices, settings.precision) as (fabric, team):
-        team.text(str(folder.path.resolve()))
-        trainer = Trainer(folder, settings, job.model, job.train, job.validation, fabric, team)
-        if trainer.state.finished:
-            log.warning("%s is complete. To train it further, give a larger budget.", folder.path)
-            return
-        folder.write_record(job.record)
-        size = f"{job.model.size:,}"
-        log.info(
-            "Training %s (%s parameters) in %s\n%s", job.record.model, size, folder.path, summary
-        )
-        trainer.fit(quiet=quiet)
-        trainer.warn_of_chance()
-
-
 def _follow(settings: Settings[Any], data: Data, device: torch.device) -> Run:
-    """Train beside the leading process, which plans the run and alone writes to its folder."""
-    with together(device, settings.devices, settings.precision) as (fabric, team):
-        folder = RunFolder(Path(team.text("")))
-        record = folder.read_record()
-        budget = settings.budget or record.settings.budget
-        record = replace(record, settings=updated(record.settings, budget))
-        job = _reopened(folder, record, data, team.device)
-        trainer = Trainer(
-            folder, record.settings, job.model, job.train, job.validation, fabric, team
-        )
-        if not trainer.state.finished:
-            trainer.fit(quiet=True)
-    return Run(folder, team.device, job.collection)
+    folder, device, collection = follow(settings, data, device)
+    return Run(folder, device, collection)
 
 
 def _finished(
@@ -215,4 +162,5 @@ def _finished(
     run = Run(folder, device, collection)
     if report:
         run.report()
+    run.write_card(scored=report)
     return run

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from partwhole.errors import RunError
 
+PathLike = str | os.PathLike[str]
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -5,31 +5,26 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from partwhole.data import (
     CloudFormat,
-    Collection,
     Data,
-    ImageFormat,
     PointSetFormat,
     Preprocessing,
     Source,
-    open_data,
+    TextFormat,
     split_data,
 )
 from partwhole.data.checks import Checked, check_data
-from partwhole.data.folders import walk
-from partwhole.data.named import MODELNET
+from partwhole.data.kinds import EVERY_KIND, open_as_one_of
 from partwhole.data.splits import crossing
 from partwhole.errors import DataError
 from partwhole.files import write_file
-from partwhole.models.exhibits import Exhibit, Sheet
+from partwhole.models.exhibits import Exhibit, Passages, Sheet
 from partwhole.models.shapes.pictures import draw
 from partwhole.report import render_contact_sheet
 from partwhole.settings import DataSettings
@@ -40,7 +35,7 @@ ROWS, COLUMNS = 60, 12
 
 def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None) -> dict[str, Any]:
     with _warnings() as warned:
-        collection, kind = _open(data, settings)
+        collection, kind = open_as_one_of(data, EVERY_KIND, settings)
     checked = check_data(collection, kind, replace(settings, skip_bad=True))
     collection = checked.collection
     problems = [*_problems(checked), *(_problem("layout", message) for message in warned)]
@@ -94,32 +89,6 @@ def _warnings() -> Iterator[list[str]]:
         log.removeFilter(take)
 
 
-def _open(data: Data, settings: DataSettings) -> tuple[Collection, type[Preprocessing]]:
-    """No model says what the items are, so their suffixes or shapes do."""
-    kind: type[Preprocessing] = ImageFormat
-    if isinstance(data, str | Path) and (folder := Path(data).expanduser()).is_dir():
-        kind = _commonest_kind(list(islice(walk(folder), 2000)))
-    elif isinstance(data, str) and data.lower() in MODELNET:
-        kind = CloudFormat
-    collection = open_data(data, kind, settings)
-    if isinstance(first := collection.items[0].content, np.ndarray):
-        if first.ndim == 2 and first.shape[1] in (2, 3, 6) and len(first) > first.shape[1]:
-            is_flat = first.shape[1] == 2 or np.isin(first[:, 2], (0, 1)).all()
-            kind = PointSetFormat if is_flat else CloudFormat
-    elif kind is ImageFormat:
-        kind = _commonest_kind([Path(str(item.id)) for item in collection.items[:2000]])
-    return collection, kind
-
-
-def _commonest_kind(files: list[Path]) -> type[Preprocessing]:
-    suffixes = [path.suffix.lower() for path in files]
-    images, shapes = (
-        sum(s in kind.suffixes for s in suffixes) for kind in (ImageFormat, CloudFormat)
-    )
-    texts = suffixes.count(".txt") * bool(images)
-    return CloudFormat if shapes - texts > images else ImageFormat
-
-
 def _problem(kind: str, message: str, items: list[str] | None = None) -> dict[str, Any]:
     return {"kind": kind, "message": message, "items": items or []}
 
@@ -154,7 +123,8 @@ def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Exhibit]
     def pictures(members: list[int]) -> torch.Tensor:
         some = collection.subset(members[:: max(len(members) // COLUMNS, 1)][:COLUMNS])
         inputs = next(Source.load(some, preprocessing, None, torch.device("cpu")).batches()).inputs
-        return inputs if isinstance(preprocessing, ImageFormat) else draw(inputs)
+        are_points = isinstance(preprocessing, CloudFormat | PointSetFormat)
+        return draw(inputs) if are_points else preprocessing.drawn(inputs)
 
     classes: dict[str, list[int]] = {name: [] for name in collection.classes}
     for at, item in enumerate(collection.items):
@@ -173,7 +143,11 @@ def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Exhibit]
         "Copies": ("Each row is one item, found several times.", _rows(checked, checked.copy_sets)),
     }
     for title, (caption, shown) in sheets.items():
-        if shown:
+        if shown and isinstance(preprocessing, TextFormat):
+            firsts = [(at, name) for name, members in shown[:ROWS] for at in members[:3]]
+            texts = [str(collection.items[at].content) for at, _ in firsts]
+            yield Passages(title, "The first texts of each.", texts, [[name] for _, name in firsts])
+        elif shown:
             with suppress(DataError):
                 yield Sheet(
                     title, caption, [(n, pictures(members)) for n, members in shown[:ROWS]], side=64

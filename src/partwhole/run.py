@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
@@ -15,13 +16,13 @@ from partwhole.data.collection import Array
 from partwhole.errors import DataError, RunError, SettingError, unknown
 from partwhole.evaluation.protocols import blocks
 from partwhole.evaluation.retrieval import nearest
-from partwhole.files import write_file
+from partwhole.files import PathLike, require_new, unused_path, write_file
 from partwhole.models.parses import Parse
 from partwhole.models.team import Team
-from partwhole.models.verdicts import PRESENT
+from partwhole.models.verdicts import calls_of
 from partwhole.probing import Probing
-from partwhole.scoring import Scoring
-from partwhole.settings import READING, DataSettings
+from partwhole.scoring import Scoring, disturbed
+from partwhole.settings import READING
 from partwhole.training.folder import RunFolder
 from partwhole.training.processes import require_devices, together
 from partwhole.training.seeding import seeded
@@ -62,16 +63,16 @@ class Run:
         self, folder: RunFolder, device: torch.device, collection: Collection | None = None
     ) -> None:
         self._folder, self._device, self._collection = folder, device, collection
-        self.path = folder.path
+        self.path, self._name = folder.path, folder.borrowed or folder.path
         self.record = folder.read_record()
         # A run that trained on kernels also opens where there are none.
         backend = self.record.settings.backend
-        self.model = self.record.build_model("auto" if backend == "fused" else backend)
+        self.model = self.record.build_model("reference" if backend == "reference" else "auto")
         self.step = folder.load_weights(self.model)
         self.model.to(device).eval()
 
     def __repr__(self) -> str:
-        return f"<Run of {self.record.model} on {self.record.preprocessing}, in {self.path}>"
+        return f"<Run of {self.record.model} on {self.record.preprocessing}, in {self._name}>"
 
     @property
     def classes(self) -> list[str]:
@@ -84,7 +85,9 @@ class Run:
             return inputs
         preprocessing = self.record.preprocessing
         own = self.record.settings.data
-        reading = DataSettings(path_column=own.path_column, encoding=encoding or own.encoding)
+        reading = replace(
+            own, encoding=encoding or own.encoding, label_column=None, group_column=None
+        )
         return Source.load(
             open_inputs(inputs, preprocessing, reading), preprocessing, None, self._device
         )
@@ -92,7 +95,7 @@ class Run:
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""
         if not (names := self.classes):
-            start = f", or train a classifier with --model.init {self.path}"
+            start = f", or train a classifier with --model.init {self._name}"
             raise RunError(
                 f"{self.record.model} learns features, and has no labels to predict.\n"
                 f"Use embed or search{start if self.model.shared_encoder() else ''}."
@@ -106,9 +109,10 @@ class Run:
             for given, best, row in rows
         ]
         if self.record.preprocessing.multi_label:
-            for prediction in predictions:
+            calls = calls_of(scores, self.record.preprocessing).tolist()
+            for prediction, called in zip(predictions, calls, strict=True):
                 del prediction["label"]
-                prediction["labels"] = [n for n, s in prediction["scores"].items() if s >= PRESENT]
+                prediction["labels"] = list(compress(names, called))
         if inferred.owners is not None:
             for prediction, (_, owners) in zip(
                 predictions, _spread(source, inferred.owners), strict=True
@@ -180,6 +184,7 @@ class Run:
         probe: str | None = None,
         layer: str | None = None,
         epochs: float | None = None,
+        equivariance: bool = False,
         devices: int = 1,
         **reading: Any,
     ) -> dict[str, Any]:
@@ -189,8 +194,9 @@ class Run:
         run's own is used whole, as the split "all", if it has neither.
 
         With `probe` or `layer`, the metrics are a probe's on the frozen features, and the data may
-        have any classes. `epochs` is the budget of a probe that trains a head. `devices`
-        processes share the items. Other keywords are data settings, such as `class_depth`.
+        have any classes. `epochs` is the budget of a probe that trains a head. `equivariance`
+        adds how the model takes moved and rearranged inputs. `devices` processes share the items.
+        Other keywords are data settings, such as `class_depth`.
         """
         probing = None
         if (probe, layer, epochs) != (None, None, None):
@@ -202,37 +208,81 @@ class Run:
             raise SettingError(
                 f"{min(reading)} describes other data than the run's own. Give DATA."
             )
-        if devices == 1:
-            if data is None and probing is None:
-                return dict(self._own_evaluation[0])
-            return self._scoring(data, reading).evaluate(probing)[0]
+        if data is None and probing is None and devices == 1 and not equivariance:
+            return dict(self._own_evaluation[0])
         require_devices(self._device, devices)
         scoring = self._scoring(data, reading)
+
+        def scored(scoring: Scoring) -> dict[str, Any]:
+            results, source = scoring.evaluate(probing)
+            return results | (disturbed(self.model, source) if equivariance else {})
+
+        if devices == 1:
+            return scored(scoring)
         with together(self._device, devices, "32-true") as (_, team):
             self.model.to(team.device).process_team = team
             try:
-                return replace(scoring, device=team.device).evaluate(probing)[0]
+                return scored(replace(scoring, device=team.device))
             finally:
                 self.model.to(self._device).process_team = Team()
 
-    def report(self, *, samples: bool = True) -> Path:
-        """Write report.html, with no pictures of the data unless `samples`, and give its path."""
+    def report(self, *, samples: bool = True, out: PathLike | None = None) -> Path:
+        """Write the run's page, with none of the data unless `samples`, and give its path.
+
+        It is the run's report.html, or the new file `out`.
+        """
         from partwhole.report import render_report
 
+        path = self._folder.report
+        if out or self._folder.borrowed:
+            name = Path(self._folder.borrowed or "").name
+            require_new(
+                path := Path(out).expanduser() if out else unused_path("runs", name, ".html"),
+                ".html",
+            )
         try:
             evaluation, source = self._own_evaluation
             with torch.no_grad(), seeded(0, device=self._device):
                 exhibits = list(self.model.eval().exhibits(source))
         except DataError as error:
-            if self._folder.report.exists():
-                raise DataError(f"{error}\n{self._folder.report} is left as it is.") from error
+            if path.exists():
+                raise DataError(f"{error}\n{path} is left as it is.") from error
             evaluation, exhibits = None, []
         history = self._folder.history()
-        page = render_report(
-            self.record, self.model, self.step, history, evaluation, exhibits, samples
+        write_file(
+            path,
+            render_report(
+                self.record, self.model, self.step, history, evaluation, exhibits, samples
+            ),
         )
-        write_file(self._folder.report, page)
-        return self._folder.report
+        return path
+
+    def write_card(self, *, scored: bool = True) -> None:
+        """Write the model card, README.md, unless it has been edited."""
+        from partwhole.report.card import write_card
+
+        if not self._folder.borrowed:
+            write_card(
+                self._folder.card,
+                self.record,
+                self.model,
+                self._own_evaluation[0] if scored else None,
+            )
+
+    def export(self, out: PathLike) -> dict[str, Any]:
+        """Write a new ONNX file, once onnxruntime agrees with the model.
+
+        Returns its `path`, its `input` and `outputs`, and the largest `difference` that was seen.
+        """
+        from partwhole.exporting import export
+
+        require_new(path := Path(out).expanduser(), ".onnx")
+        return export(self.record, self.model, path)
+
+    def _repr_html_(self) -> str:
+        from partwhole.report import render_summary
+
+        return render_summary(self.record, self.model, self._folder.history())
 
     @cached_property
     def _own_evaluation(self) -> tuple[dict[str, Any], Source]:

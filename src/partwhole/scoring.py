@@ -10,6 +10,7 @@ from partwhole.data.collection import Part
 from partwhole.data.splits import in_content_order
 from partwhole.errors import DataError
 from partwhole.models.base import Model
+from partwhole.models.robustness import curves, equivariance
 from partwhole.models.verdicts import positive_class
 from partwhole.probing import Probing
 from partwhole.training.record import Record
@@ -99,3 +100,11 @@ class Scoring:
         if not self.record.classes or classes != self.record.classes:
             classes = self.collection.classes if part.is_labelled else []
         return Source.load(part, self.record.preprocessing, classes, self.device)
+
+
+def disturbed(model: Model, source: Source, most: int = 1000) -> dict[str, Any]:
+    """The `curves`, and the measures of equivariance, on some of the items."""
+    some = source.sample(most)
+    with torch.no_grad(), seeded(0, device=source.device):
+        measures = equivariance(model.eval(), some)
+        return {"disturbed": len(some), **measures, "curves": curves(model, some)}

@@ -15,11 +15,12 @@ from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, 
 from partwhole.errors import SettingError, unknown
 
 BUDGETS = ("epochs", "steps", "minutes")
-READING = ("class_depth", "path_column", "label_column", "group_column", "encoding")
+READING = ("class_depth", "path_column", "text_column", "label_column", "group_column", "encoding")
 """The data settings that other data than a run's own may need changed."""
 BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
-Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo"]
+Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo", "place"]
+Kind = Literal["images", "signals", "texts", "shapes"]
 Config = TypeVar("Config")
 
 
@@ -42,9 +43,14 @@ def require_dropout(share: float) -> None:
 class DataSettings:
     """How the data is read."""
 
+    kind: Kind | None = None
+    """What the items are, where the model reads several kinds. By default their shapes tell."""
     size: tuple[int, ...] | None = None
     """Resize images to one side, or to a height and a width. By default they keep their size,
     or their proportions when they are large."""
+    length: int | None = None
+    """Stretch signals to so many steps, by default their usual number. Or read so many tokens of
+    each text, by default 512."""
     augment: Augment | None = None
     """How training items are varied. By default this follows their content."""
     class_depth: int | None = None
@@ -59,12 +65,14 @@ class DataSettings:
     """Keep the transparency of images, as a fourth channel."""
     path_column: str | None = None
     """The column of a table that holds the files, if its name is not a usual one."""
+    text_column: str | None = None
+    """The column that holds the texts."""
     label_column: str | None = None
     """The column that holds the labels."""
     group_column: str | None = None
     """The column, such as a patient's number, whose groups splits keep whole."""
     encoding: str | None = None
-    """The encoding of a table, if it is not UTF-8: cp1252, say, or utf-16."""
+    """The encoding of a table or of text files, if it is not UTF-8: cp1252, say, or utf-16."""
     positive: str | None = None
     """Of two classes, the one that sensitivity is about. By default yes, 1 or the like."""
     balance: Literal["none", "rare"] | None = None
@@ -73,7 +81,9 @@ class DataSettings:
     """Leave out the files that cannot be read, and count them, instead of stopping."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "size", "class_depth", "points")
+        require_positive(self, "size", "length", "class_depth", "points")
+        if self.length is not None and self.length > 65_536:
+            raise SettingError(f"length must be at most 65,536, but is {self.length:,}.")
         if self.points is not None and not 2 <= self.points <= 65_536:
             raise SettingError(f"points must be from 2 to 65,536, but is {self.points:,}.")
         if self.size is not None and not (len(self.size) in (1, 2) and max(self.size) <= 4096):
@@ -122,8 +132,9 @@ class Training(Budget):
     """Take each batch in this many pieces, one after another, to save memory."""
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
     """The floating-point type to train in."""
-    backend: Literal["auto", "reference", "fused"] = "auto"
-    """Compiled kernels (fused), plain PyTorch (reference), or the best available."""
+    backend: Literal["auto", "reference", "fused", "triton"] = "auto"
+    """C++ kernels (fused), plain PyTorch (reference), the better of those (auto), or on a GPU,
+    the unmeasured Triton kernels."""
     log_every: int = 50
     """Steps between the lines of metrics.jsonl."""
     tensorboard: bool = False

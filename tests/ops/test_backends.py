@@ -2,15 +2,20 @@
 
 import pytest
 import torch
+from samples import TINY, build
 from torch.autograd import forward_ad
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from partwhole import SettingError
 from partwhole.ops import (
     backends,
     conv3x3,
     dynamic_routing,
+    em_routing,
     kernel_level,
+    large_conv2d,
+    neighbor_mlp,
     squash,
     template_log_likelihood,
 )
@@ -39,7 +44,32 @@ def convolution(x, backend="auto"):
     return conv3x3(maps, maps[:1, :, 1:, 1:].expand(96, -1, -1, -1) / 100, backend=backend)
 
 
-@pytest.fixture(params=[squash, routing, likelihood, convolution])
+def large_convolution(x, backend="auto"):
+    maps = (x @ x.mT).repeat(1, 2, 6, 6)
+    return large_conv2d(maps, maps[:, :, :9, :9] / 10, None, 2, 0, backend=backend)
+
+
+def em(x, backend="auto"):
+    parts = x[:, :, None], x.sum(2).sigmoid(), WEIGHT.mT
+    mean, logit = em_routing(
+        *parts, lambda _, mass, spread: mass - spread.sum(3), 2, backend, floor=0.05
+    )
+    return mean * logit[..., None]
+
+
+def neighbourhoods(x, backend="auto"):
+    neighbors, layers = (
+        torch.tensor([0, 1]).expand(3, 2, 2),
+        [(WEIGHT[0, 0].T.to(x), WEIGHT[1, 0, :, 0].to(x))],
+    )
+    maxima, mean, variance = neighbor_mlp(x, x.flip(2) / 2, neighbors, layers, backend)
+    return maxima * mean + variance
+
+
+SMOOTH = [squash, routing, convolution, large_convolution, em, neighbourhoods]
+
+
+@pytest.fixture(params=[*SMOOTH, likelihood])
 def op(request):
     return request.param
 
@@ -68,7 +98,7 @@ def test_float64_is_never_narrowed(op, x):
         op(x.double(), backend="fused")
 
 
-@pytest.mark.parametrize("op", [squash, routing, likelihood])
+@pytest.mark.parametrize("op", [squash, routing, likelihood, em, neighbourhoods])
 @pytest.mark.parametrize("backend", ["fused", "reference"])
 def test_autocast_leaves_float32(op, x, backend):
     with torch.autocast("cpu", torch.bfloat16):
@@ -76,7 +106,7 @@ def test_autocast_leaves_float32(op, x, backend):
     assert_close(got, op(x, backend=backend))
 
 
-@pytest.mark.parametrize("op", [squash, routing, convolution])
+@pytest.mark.parametrize("op", SMOOTH)
 def test_forward_mode_is_right_or_refused(op, x):
     tangent, exact = torch.randn_like(x), x.double()
     want = ((op(exact + 1e-6 * tangent.double()) - op(exact)) / 1e-6).float()
@@ -93,7 +123,7 @@ def test_forward_mode_through_templates_is_refused(x):
         torch.func.jvp(likelihood, (x,), (x,))
 
 
-@pytest.mark.parametrize("op", [squash, routing, convolution])
+@pytest.mark.parametrize("op", SMOOTH)
 def test_second_derivatives_match_the_reference(op, x):
     def second(backend):
         total = op(x.requires_grad_(), backend=backend).sum()
@@ -127,16 +157,44 @@ def test_compile_has_no_graph_break(op, x):
     assert_close(got, want)
 
 
-def test_opcheck(x):
-    x.requires_grad_()
-    planes = [
-        torch.rand(s, requires_grad=True)
-        for s in [(2, 5, 5), (2, 3, 4, 4), (2, 3, 4, 4), (2, 3, 2, 3), (2, 3), (2, 2)]
-    ]
-    ops = torch.ops.partwhole
-    for op, arguments in [
-        (ops.squash, (x,)),
-        (ops.dynamic_routing, (x, WEIGHT, torch.zeros(3, 4), 3, False, False)),
-        (ops.template_likelihood, (*planes, 0.5, True)),
-    ]:
-        assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
+def test_vmap_is_right_or_refused(op, x):
+    several = torch.stack([x, x.flip(0) / 2])
+    assert_close(
+        torch.vmap(op)(several), torch.stack([op(one) for one in several]), atol=1e-4, rtol=1e-4
+    )
+    with pytest.raises(SettingError, match=r"torch\.func"):
+        torch.vmap(lambda one: op(one, backend="fused"))(several)
+
+
+class Recording(TorchDispatchMode):
+    """The calls of our own ops."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        if function.namespace == "partwhole":
+            self.calls.setdefault(function, arguments)
+        return function(*arguments, **keywords or {})
+
+
+def test_opcheck_passes_for_every_op_on_the_way_there_and_back(op, x):
+    with Recording() as forward:
+        total = op(x.requires_grad_(), backend="fused").sum()
+    with Recording() as backward:
+        total.backward()
+    assert forward.calls
+    for function, arguments in (backward.calls | forward.calls).items():
+        learns = function in forward.calls
+        leaves = [
+            a.detach().requires_grad_(learns and a.requires_grad) if torch.is_tensor(a) else a
+            for a in arguments
+        ]
+        assert set(torch.library.opcheck(function, leaves).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", ["capsnet", "efficient-capsnet", "matrix-capsnet"])
+def test_whole_models_compile_without_a_graph_break(name):
+    model, images = build(name, (1, 12, 12), 3, **TINY[name]), torch.rand(4, 1, 12, 12)
+    assert_close(torch.compile(model, fullgraph=True, backend="aot_eager")(images), model(images))

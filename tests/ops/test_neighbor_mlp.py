@@ -20,7 +20,9 @@ def test_fused_matches_float64(each_level, widths, centres, k):
 
     def pool(features, origins, *layers, backend):
         pairs = list(zip(layers[::2], layers[1::2], strict=True))
-        return torch.cat([t.flatten() for t in neighbor_mlp(features, origins, neighbors, pairs, backend)])
+        return torch.cat(
+            [t.flatten() for t in neighbor_mlp(features, origins, neighbors, pairs, backend)]
+        )
 
     inputs = torch.randn(2, 80, widths[0]), torch.randn(2, centres, widths[0]), *layers
     assert max(errors_against_float64(pool, inputs)) < 1e-5

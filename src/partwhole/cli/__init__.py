@@ -17,8 +17,10 @@ COMMANDS = {
     "predict": "Label files with a run.",
     "embed": "Save a run's features for each item.",
     "search": "Find the items that are most like one.",
+    "compare": "Find out whether capsules help on your data.",
     "inspect": "Show what would be read from some data, and what looks wrong.",
     "report": "Write a run's page again.",
+    "export": "Save a run as an ONNX file.",
     "info": "Show versions, devices and which kernels are active.",
 }
 
@@ -29,7 +31,8 @@ Networks that see things as parts and poses.
 
 {commands}
 
-Start with:  partwhole train capsnet mnist-mini
+Try at once: partwhole predict capsnet-mnist digit.png
+Train one:   partwhole train capsnet mnist-mini
 More help:   partwhole COMMAND --help
 """
 

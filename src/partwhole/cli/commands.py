@@ -68,6 +68,7 @@ def evaluate(words: list[str]) -> None:
         probe=given.probe,
         layer=given.layer,
         epochs=given.epochs,
+        equivariance=given.equivariance,
         devices=given.devices,
         **{name: value for name in READING if (value := getattr(given, name)) is not None},
     )
@@ -130,9 +131,25 @@ def inspect(words: list[str]) -> None:
     )
 
 
+def compare(words: list[str]) -> None:
+    given = flags.parse("compare", flags.Compare, words)
+    options = {
+        name: value for name, value in vars(given).items() if name not in ("source", "data", "json")
+    }
+    results = pw.compare(
+        given.source, **options, config={"data": asdict(given.data)}, quiet=given.json
+    )
+    print(json.dumps(results) if given.json else output.describe_comparison(results))
+
+
+def export(words: list[str]) -> None:
+    given = flags.parse("export", flags.Export, words)
+    print(output.describe_export(pw.load(given.run).export(given.out)))
+
+
 def report(words: list[str]) -> None:
     given = flags.parse("report", flags.Report, words)
-    print(f"Report: {pw.load(given.run).report(samples=not given.no_samples)}")
+    print(f"Report: {pw.load(given.run).report(samples=not given.no_samples, out=given.out)}")
 
 
 def info(words: list[str]) -> None:

@@ -14,7 +14,13 @@ from partwhole.settings import READING, Budget, DataSettings, Training
 
 Arguments = TypeVar("Arguments")
 
-RunPath = Annotated[Positional[Path], arg(metavar="RUN", help="The run's folder.")]
+RunPath = Annotated[
+    Positional[str],
+    arg(
+        metavar="RUN",
+        help="The run's folder, a bundled run such as capsnet-mnist, or hf://OWNER/NAME.",
+    ),
+]
 Json = Annotated[FlagCreatePairsOff[bool], arg(help="Print only JSON.")]
 NoReport = Annotated[FlagCreatePairsOff[bool], arg(help="Do not write report.html.")]
 Encoding = Annotated[str | None, arg(help="The encoding of a table. By default, as in training.")]
@@ -38,7 +44,7 @@ class Train(Training):
 
 @dataclass(frozen=True)
 class Resume(Budget):
-    run: RunPath
+    run: Annotated[Positional[Path], arg(metavar="RUN", help="The run's folder.")]
     data: str | None = None
     """Where the run's data is, if it has moved."""
     devices: int | None = None
@@ -58,12 +64,16 @@ class Evaluate:
     """The layer that a probe reads, such as embedding, conv3 or block2."""
     epochs: float | None = None
     """How long a probe trains its head. By default 10, and at least 200 steps."""
+    equivariance: FlagCreatePairsOff[bool] = False
+    """Also measure the model on moved inputs, and on images whose parts are rearranged."""
     class_depth: int | None = None
     """How many levels of folders name a class in DATA. By default, as in training."""
     label_column: str | None = None
     """The column of a table that holds the labels. By default, as in training."""
     path_column: str | None = None
     """The column that holds the files."""
+    text_column: str | None = None
+    """The column that holds the texts."""
     group_column: str | None = None
     """The column that holds the groups."""
     encoding: Encoding = None
@@ -77,7 +87,7 @@ class Evaluate:
 class Predict:
     run: RunPath
     inputs: Annotated[Positional[tuple[str, ...]], arg(metavar="INPUT [INPUT ...]")]
-    """Files, folders, tables or .npz files."""
+    """Files, folders, tables or .npz files. A text model also takes texts, in quotes."""
     json: Json = False
     out: Path | None = None
     """Write the predictions to this new .csv file. Segmentations can also go to a new folder, as
@@ -124,10 +134,40 @@ class Inspect:
 
 
 @dataclass(frozen=True)
+class Compare(Budget):
+    source: Annotated[Positional[str], arg(metavar="DATA")]
+    """Labelled images, signals, texts or shapes, as for train."""
+    models: tuple[str, ...] = ()
+    """Each is NAME, NAME:ROUTING or NAME:FIELD=VALUE. By default, those that suit the data.
+    Uniform routing and the baseline are always added."""
+    seeds: int = 3
+    """How often each is trained."""
+    per_class: int | None = None
+    """Train on only so many items of each class."""
+    batch_size: int | None = None
+    """Items in each step. By default, the first model's."""
+    data: DataSettings = field(default_factory=DataSettings)
+    out: Path | None = None
+    """The folder for the runs, the table and the page. The same command there goes on from where
+    it stopped. By default, one in runs/."""
+    device: Device = "auto"
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Export:
+    run: RunPath
+    out: Path
+    """A new .onnx file."""
+
+
+@dataclass(frozen=True)
 class Report:
     run: RunPath
     no_samples: FlagCreatePairsOff[bool] = False
-    """Leave out every picture of the data, for sharing."""
+    """Leave out every picture and text of the data, for sharing."""
+    out: Path | None = None
+    """A new .html file. By default, the run's report.html."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from partwhole.errors import listed
 from partwhole.files import write_file
-from partwhole.wording import remarks, shown_metrics
+from partwhole.wording import as_cell, comparison_rows, remarks, shown_metrics
 
 if TYPE_CHECKING:
     from partwhole.data.collection import Array
@@ -36,7 +36,34 @@ def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
         if evaluation["split"] == "all"
         else f"the {evaluation['split']} split, {items}"
     )
-    return "\n".join([f"On {where}:", aligned(rows, "  "), *remarks(evaluation)])
+    curves = [
+        (
+            f"{c['metric']} under {name}",
+            "  ".join(f"{a:g}: {v:.1%}" for a, v in zip(c["amounts"], c["values"], strict=True))
+            + f"  ({c['unit']})",
+        )
+        for name, c in evaluation.get("curves", {}).items()
+    ]
+    tables = [aligned(table, "  ") for table in (rows, curves) if table]
+    return "\n".join([f"On {where}:", *tables, *remarks(evaluation)])
+
+
+def describe_comparison(results: Mapping[str, Any]) -> str:
+    rows = comparison_rows(results)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(
+        [*table, "", results["method"], results["verdict"], f"Page: {results['page']}"]
+    )
+
+
+def describe_export(facts: Mapping[str, Any]) -> str:
+    rows = [
+        ("input", facts["input"]),
+        ("outputs", ", ".join(facts["outputs"])),
+        ("checked", f"onnxruntime agrees to {facts['difference']:.1e}"),
+    ]
+    return f"Wrote {facts['path']}\n{aligned(rows, '  ')}"
 
 
 def describe_data(facts: Mapping[str, Any], data: str) -> str:
@@ -121,15 +148,10 @@ def describe_installation(facts: Mapping[str, Any]) -> str:
             ("threads", str(facts["threads"])),
             ("kernels", kernels),
             ("models", ", ".join(facts["models"])),
+            ("runs", ", ".join(facts["runs"])),
             ("data", facts["data"]),
         ]
     )
-
-
-def _as_text(cell: str | int) -> str | int:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula and not str(cell)[1:].isdigit() else cell
 
 
 def write_csv(path: Path, predictions: Sequence["Prediction"]) -> None:
@@ -147,8 +169,8 @@ def write_csv(path: Path, predictions: Sequence["Prediction"]) -> None:
         scores = (f"{score:.6g}" for score in row["scores"].values())
         writer.writerow(
             [
-                _as_text(row["id"]),
-                _as_text("; ".join(_labels(row))),
+                as_cell(row["id"]),
+                as_cell("; ".join(_labels(row))),
                 *scores,
                 *(_outcome(row) for _ in points),
             ]

@@ -9,8 +9,10 @@ from partwhole.data.collection import Collection
 from partwhole.data.images import ImageFormat
 from partwhole.data.opening import Data, open_data, open_inputs
 from partwhole.data.points import PointSetFormat
+from partwhole.data.signals import SignalFormat
 from partwhole.data.source import Batch, Preprocessing, Source
 from partwhole.data.splits import Split, split_data
+from partwhole.data.texts import TextFormat
 
 __all__ = [
     "Batch",
@@ -20,8 +22,10 @@ __all__ = [
     "ImageFormat",
     "PointSetFormat",
     "Preprocessing",
+    "SignalFormat",
     "Source",
     "Split",
+    "TextFormat",
     "open_data",
     "open_inputs",
     "split_data",

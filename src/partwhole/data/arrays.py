@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from partwhole.data.collection import PART_NAMES, Array, Item, Part, label_fields
+from partwhole.data.collection import PART_NAMES, Array, Item, Part, label_fields, text_content
 from partwhole.data.decoding import pixels_of
 from partwhole.errors import DataError
 from partwhole.machine import require_room
@@ -58,9 +58,16 @@ def label_names(labels: Any, name: str, classes: Sequence[str] | None = None) ->
 
 
 def read_arrays(
-    arrays: Mapping[str, Any], name: str, classes: Sequence[str] | None = None
+    arrays: Mapping[str, Any],
+    name: str,
+    classes: Sequence[str] | None = None,
+    *,
+    texts: bool = False,
 ) -> list[Item]:
-    """Items from `x` and `y`, or from `x_train`, `y_train`, `x_val`, ... Rows count through all."""
+    """Items from `x` and `y`, or from `x_train`, `y_train`, `x_val`, ... Rows count through all.
+
+    Strings are paths, or with `texts`, the items themselves.
+    """
     keys = {key.lower(): key for key in arrays}
     endings: dict[str, Part] = {"": "train", **{f"_{n}": part for n, part in PART_NAMES.items()}}
     present = [ending for ending in endings if f"x{ending}" in keys]
@@ -74,7 +81,9 @@ def read_arrays(
         x = arrays[keys[f"x{ending}"]]
         if getattr(x, "ndim", 1) == 0:
             raise DataError(f"x{ending} in {name} is one value. Expected a row for each item.")
-        rows = [as_content(row) for row in x]
+        rows = [
+            text_content(row) if texts and isinstance(row, str) else as_content(row) for row in x
+        ]
         y = arrays[keys[f"y{ending}"]] if f"y{ending}" in keys else None
         labels = (
             [{}] * len(rows) if y is None else _labels(y, rows, f"y{ending} in {name}", classes)
@@ -103,10 +112,16 @@ def _labels(
         for row, each in zip(rows, y, strict=True)
     ):
         return [{"point_labels": np.asarray(each)} for each in y]
+    if isinstance(y, list | tuple) and y and all(_is_names(row) for row in y):
+        return [label_fields(row) for row in y]
     if (marks := _marks(y)) is not None:
         names = classes or [str(index) for index in range(marks.shape[1])]
         return [label_fields(names[at] for at in np.flatnonzero(row).tolist()) for row in marks]
     return [{"label": label} for label in label_names(y, name, classes)]
+
+
+def _is_names(row: Any) -> bool:
+    return isinstance(row, list | tuple | set) and all(isinstance(name, str) for name in row)
 
 
 def _marks(y: Any) -> Array | None:
@@ -117,7 +132,9 @@ def _marks(y: Any) -> Array | None:
     return marks if np.isin(marks, (0, 1)).all() and (marks.sum(1) > 1).any() else None
 
 
-def read_npz(path: Path, classes: Sequence[str] | None = None) -> list[Item]:
+def read_npz(
+    path: Path, classes: Sequence[str] | None = None, *, texts: bool = False
+) -> list[Item]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             assert archive.zip is not None
@@ -133,12 +150,15 @@ def read_npz(path: Path, classes: Sequence[str] | None = None) -> list[Item]:
             "Save it with numpy.savez, from arrays of numbers or strings rather than of objects."
         ) from error
     for key, array in arrays.items():
-        if key[:1] in "xX" and getattr(array, "dtype", np.dtype(float)).kind not in "buif":
+        if (
+            key[:1] in "xX"
+            and getattr(array, "dtype", np.dtype(float)).kind not in "buif" + "U" * texts
+        ):
             raise DataError(f"{key} in {path} must hold numbers.")
-    return read_arrays(arrays, str(path), classes)
+    return read_arrays(arrays, str(path), classes, texts=texts)
 
 
-def read_dataset(dataset: Any, name: str) -> list[Item]:
+def read_dataset(dataset: Any, name: str, *, texts: bool = False) -> list[Item]:
     """Items from a torch Dataset of inputs, or of (input, label). Each is fetched once."""
     indexed = hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
     fetched: Iterable[Any] = (dataset[i] for i in range(len(dataset))) if indexed else dataset
@@ -148,4 +168,4 @@ def read_dataset(dataset: Any, name: str) -> list[Item]:
         arrays["y"] = [row[1].tolist() if isinstance(row[1], Tensor) else row[1] for row in rows]
     # A Subset keeps its class names on the Dataset that it wraps.
     classes = getattr(getattr(dataset, "dataset", dataset), "classes", None)
-    return read_arrays(arrays, name, None if classes is None else list(classes))
+    return read_arrays(arrays, name, None if classes is None else list(classes), texts=texts)

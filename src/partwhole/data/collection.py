@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -43,6 +44,8 @@ class Item(NamedTuple):
     """What a rendered image shows, so that it can be rendered again from elsewhere."""
     several: tuple[str, ...] | None = None
     """Its classes, if it has more or fewer than one. `label` then joins them."""
+    layers: tuple[tuple[Array, str], ...] | None = None
+    """The objects that a generated image is made of, each with its class, to place anew."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -59,6 +62,11 @@ def label_fields(classes: Iterable[str]) -> dict[str, Any]:
     """The fields of an item that has these classes."""
     several = tuple(sorted(set(classes), key=natural_order))
     return {"label": "; ".join(several), "several": None if len(several) == 1 else several}
+
+
+def text_content(text: str) -> Array:
+    """A text as an item's content: an array of one string, spelled one way on every system."""
+    return np.array(unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip())
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

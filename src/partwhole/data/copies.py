@@ -11,6 +11,8 @@ CORRELATION = 0.995
 LARGEST_GAP, LARGEST_GAP_RESIZED, LARGEST_TINT = 0.12, 0.25, 0.1
 """As shares of a thumbnail's range. Saving again spreads its error, and another stroke does not."""
 TABLES, BITS, SHARED_BITS, WINDOW = 24, 62, 20, 4
+MOST_DIFFERING = 95
+"""Of all 1,488 signs. At the least correlation 47 differ, with a deviation of 7."""
 
 
 def near_copies(thumbnails: Array, shapes: Array, tints: Array) -> Array:
@@ -53,10 +55,12 @@ def _candidates(thumbnails: Tensor) -> Tensor:
     found = torch.empty(0, dtype=torch.long)
     for table in codes.T:
         ordered, order = table.sort(stable=True)
-        starts, places = ordered >> (BITS - SHARED_BITS), shaped[order]
+        starts = ordered >> (BITS - SHARED_BITS)
         for step in range(1, WINDOW + 1):
             alike = starts[step:] == starts[:-step]
-            a, b = places[step:][alike], places[:-step][alike]
+            a, b = order[step:][alike], order[:-step][alike]
+            differing = np.bitwise_count((codes[a] ^ codes[b]).numpy()).sum(1, dtype=np.int16)
+            a, b = (shaped[side[torch.from_numpy(differing <= MOST_DIFFERING)]] for side in (a, b))
             found = torch.cat([found, torch.minimum(a, b) * len(thumbnails) + torch.maximum(a, b)])
         found = found.unique()
     return torch.stack([found // len(thumbnails), found % len(thumbnails)], 1)

@@ -19,6 +19,7 @@ CLUTTER = re.compile(
     r"|\$recycle\.bin|#recycle|system volume information|lost\+found",
     re.IGNORECASE | re.DOTALL,
 )
+ABOUT = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 LEFTOVER_FILE = re.compile(
     r"~\$.*|.*(~|\.(bak|tmp|swp|crdownload|part)|[:\uf03a]zone\.identifier)", re.IGNORECASE
 )
@@ -33,7 +34,9 @@ def list_files(root: Path, kind: type[Preprocessing]) -> list[Path]:
             f"{root} holds no files that this model reads ({', '.join(sorted(suffixes))}).\n"
             f"Expected {root / 'CLASS' / 'FILE'} or {root / 'train' / 'CLASS' / 'FILE'}."
         )
-    if any(path.suffix.lower() != ".txt" for path in found):  # Then text is only about the data.
+    if kind.noun == "texts":  # A README beside the class folders is about the data.
+        found = [p for p in found if p.parent != root or not ABOUT.match(p.name)] or found
+    elif any(path.suffix.lower() != ".txt" for path in found):  # Then so is any text.
         found = [path for path in found if path.suffix.lower() != ".txt"]
     if len(found) < len(files):
         others = sorted(map(str, set(files).difference(found)))

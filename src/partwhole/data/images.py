@@ -15,7 +15,7 @@ from partwhole.data.copies import near_copies
 from partwhole.data.decoding import SUFFIXES, holds_image, image_size
 from partwhole.data.image_blocks import THUMBNAIL, image_blocks
 from partwhole.data.source import Preprocessing
-from partwhole.errors import DataError
+from partwhole.errors import DataError, SettingError
 from partwhole.settings import Augment, DataSettings
 
 LARGEST_DEFAULT_AREA = 64 * 64
@@ -42,6 +42,9 @@ class ImageFormat(Preprocessing):
     alpha: bool = False
     """Whether opacity is kept, as a fourth channel."""
     multi_label: bool = False
+    objects: int | None = None
+    white: int | None = None
+    """For pictures that came as floats or wide integers, their white: 1 or 255."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -157,6 +160,9 @@ class ImageSurvey:
 
     def __init__(self, collection: Collection, settings: DataSettings) -> None:
         self.name, self.settings = collection.name, settings
+        self.has_layers = all(item.layers for item in collection.items)
+        if settings.augment == "place" and not self.has_layers:
+            raise SettingError("--data.augment place is only for multimnist and mnist-affine.")
         size = settings.size
         self.size = (size[0], size[-1]) if size else _usual_size(collection)
         self.types: list[np.dtype] = []
@@ -194,9 +200,14 @@ class ImageSurvey:
         if len(channels) > 1 and channels != {1, 3}:
             counts = " and ".join(map(str, sorted(channels)))
             raise DataError(f"{self.name} mixes images of {counts} channels. Give them one number.")
-        augment = self.settings.augment or suitable_augment(self.thumbnails, train)
+        augment = self.settings.augment or (
+            "place" if self.has_layers else suitable_augment(self.thumbnails, train)
+        )
+        levels, white = self._levels(train), None
+        if levels is None and WHITE.keys().isdisjoint(self.types[index] for index in train):
+            white = _picture_white(self.ranges[train, 0].min(), self.ranges[train, 1].max())
         return ImageFormat(
-            max(channels), *self.size, self._levels(train), augment, self.settings.alpha
+            max(channels), *self.size, levels, augment, self.settings.alpha, white=white
         )
 
     def _levels(self, train: Sequence[int]) -> tuple[float, float] | None:

@@ -17,6 +17,7 @@ from partwhole.data.clouds import CloudFormat
 from partwhole.data.collection import Item
 from partwhole.data.constellations import read_constellations
 from partwhole.data.folders import read_folder
+from partwhole.data.layers import mnist_affine, multimnist
 from partwhole.data.published import (
     FASHION_TEST_LABELS_MD5,
     NORB_STEMS,
@@ -182,6 +183,8 @@ def _read_affnist() -> list[Item]:
 NAMED: dict[str, Callable[[], list[Item]]] = {
     "mnist-mini": partial(read_npz, Path(__file__).parent / "bundled" / "mnist-mini.npz"),
     **{name: partial(_read_or_download, name) for name in DOWNLOADS},
+    "multimnist": lambda: multimnist(NAMED["mnist"]()),
+    "mnist-affine": lambda: mnist_affine(NAMED["mnist"]()),
     "affnist": _read_affnist,
     "constellations": read_constellations,
     **{name: partial(_read_modelnet, name) for name in MODELNET},

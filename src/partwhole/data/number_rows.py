@@ -34,7 +34,7 @@ def read_number_rows(data: bytes, names: Sequence[str]) -> Array:
         *(row for row in numbered[first:] if row[1][0] not in "#/" or row is numbered[first]),
         strict=True,
     )
-    separator, above = _separator(rows[0]), numbered[first - 1][1] if first else ""
+    separator, above = separator_of(rows[0]), numbered[first - 1][1] if first else ""
     header = _cells(above.lstrip("/# ").lower(), separator)
     cells = _cells(rows[0], separator)
     columns = list(range(max(len(list(takewhile(NUMBER.fullmatch, cells))), 3)))
@@ -62,7 +62,7 @@ def read_number_rows(data: bytes, names: Sequence[str]) -> Array:
     return table
 
 
-def _separator(line: str) -> str | None:
+def separator_of(line: str) -> str | None:
     """None for spaces."""
     has_commas = "," in line and (not re.search(r"\d +[-+.\d]", line) or ", " in line)
     return next((mark for mark in ";|\t" if mark in line), "," if has_commas else None)
@@ -74,7 +74,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 def _is_data(line: str) -> bool:
     """Half numbers or more, so that a faulty first row is an error rather than a title."""
-    cells = _cells(line, separator := _separator(line))
+    cells = _cells(line, separator := separator_of(line))
     numbers = [bool(NUMBER.fullmatch(cell)) for cell in cells]
     is_sentence = separator is None and not numbers[0]
     return sum(numbers) >= max(2, len(cells) / 2) and not is_sentence

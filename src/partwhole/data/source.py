@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.layers import Stage
 from partwhole.errors import DataError, listed
-from partwhole.settings import DataSettings
+from partwhole.settings import Augment, DataSettings
 
 MOST_BYTES_HELD, BYTES_PER_BATCH = 2**27, 2**22
 
@@ -42,6 +44,9 @@ class Preprocessing(ABC):
     """The settings in `DataSettings` that only some kinds have, and this one does."""
     multi_label: bool = False
     """Whether an item may have several classes. A kind that allows it makes this a field."""
+    objects: int | None = None
+    """How many classes each item has, where all have several and the same number."""
+    augment: Augment = "none"
 
     @property
     def item_bytes(self) -> int:
@@ -94,12 +99,27 @@ class Preprocessing(ABC):
         """A batch for training, augmented with torch's random numbers."""
         return inputs
 
+    def drawn(self, inputs: Tensor) -> Tensor:
+        """A batch as images in the range 0 to 1, for a page."""
+        return inputs
+
+    def with_several(self, objects: int | None) -> "Preprocessing":
+        """The same for items that have several classes, if this kind can."""
+        wanted = {"multi_label": True, "objects": objects if objects != 1 else None}
+        return replace(self, **{n: v for n, v in wanted.items() if n in self.stored()})  # type: ignore[type-var]
+
+    def stored(self) -> dict[str, Any]:
+        """The fields that build it again."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
 
 class Batch(NamedTuple):
     indices: Tensor
     inputs: Tensor
     labels: Tensor | None
     scenes: Tensor | None = None
+    layers: Tensor | None = None
+    """[batch, objects, *input shape]: each object of an input alone, by rising class."""
 
 
 class Rows(Protocol):
@@ -160,6 +180,11 @@ class Source:
         return [item.id for item in self.items]
 
     @property
+    def largest(self) -> int:
+        """The index of the item that takes the most room, where items differ in that."""
+        return max(range(len(self)), key=lambda at: getattr(self.items[at].content, "nbytes", 0))
+
+    @property
     def has_point_labels(self) -> bool:
         return (
             self.labels is not None and self.labels.ndim == 2 and not self.preprocessing.multi_label
@@ -175,6 +200,8 @@ class Source:
         indices = indices.cpu()
         inputs = self.preprocessing.unpack(self._rows[self._places[indices]].to(self.device))
         labels = None if self.labels is None else self.labels[indices].to(self.device)
+        if augment and self.preprocessing.augment == "place":
+            return self._staged(indices, inputs, labels)
         scenes = [self.items[index].scene for index in indices.tolist()]
         known = [scene for scene in scenes if scene is not None]
         return Batch(
@@ -183,6 +210,22 @@ class Source:
             labels,
             torch.from_numpy(np.stack(known)).to(self.device) if known else None,
         )
+
+    @cached_property
+    def _stage(self) -> Stage:
+        return Stage(self.items)
+
+    def _staged(self, indices: Tensor, inputs: Tensor, labels: Tensor | None) -> Batch:
+        """New images from the objects of these items, in the shapes of their own."""
+        objects, classes = (
+            t.to(self.device) for t in self._stage.draw(indices, self.classes or ())
+        )
+        if objects.shape[2:] != inputs.shape[2:]:
+            objects = F.interpolate(objects, inputs.shape[2:], mode="bilinear", antialias=True)
+        layers = objects[:, :, None].expand(-1, -1, *inputs.shape[1:])
+        if labels is not None and labels.ndim == 2:
+            labels = torch.zeros_like(labels).scatter_(1, classes, 1)
+        return Batch(indices, layers.sum(1).clamp(max=1), labels, layers=layers)
 
     @property
     def comfortable_batch(self) -> int:
@@ -198,10 +241,12 @@ class Source:
         return replace(self, _rows=rows, _places=torch.arange(len(self)))
 
     def sample(self, most: int) -> "Source":
-        """At most so many items, evenly spaced."""
+        """At most so many items, one from each equal stretch, which no cycle of classes fools."""
         if len(self) <= most:
             return self
-        kept = torch.arange(most) * len(self) // most
+        edges = torch.arange(most + 1) * len(self) // most
+        chances = torch.rand(most, generator=torch.Generator().manual_seed(0))
+        kept = edges[:-1] + (chances * edges.diff()).long()
         labels = None if self.labels is None else self.labels[kept]
         items = [self.items[index] for index in kept.tolist()]
         return replace(self, items=items, labels=labels, _places=self._places[kept])

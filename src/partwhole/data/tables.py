@@ -1,4 +1,4 @@
-"""A table of files and labels, as people and spreadsheets save it."""
+"""A table of files or texts and their labels, as people and spreadsheets save it."""
 
 import csv
 import io
@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from partwhole.data.collection import PART_NAMES, Item, Part, label_fields
+from partwhole.data.collection import PART_NAMES, Item, Part, label_fields, text_content
 from partwhole.errors import DataError, SettingError, listed
 from partwhole.settings import DataSettings
 
@@ -21,6 +21,11 @@ MISSING = re.compile(r"nan|#?n/a|null|#[a-z/0]+[!?]", re.IGNORECASE)
 # The usual names of each column, without case, spaces or punctuation, the surest first.
 COLUMNS = {
     "path": ("path filepath imagepath imgpath", "file filename imagefile imagename", "image img"),
+    "text": (
+        "text texts",
+        "sentence question review comment message tweet",
+        "content body document",
+    ),
     "label": ("label labels", "class classes classname category diagnosis target tags"),
     "group": (
         " ".join(
@@ -33,25 +38,38 @@ COLUMNS = {
 }
 
 
+Content = Literal["path", "text"]
+
+
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]
     """By the keys of `COLUMNS`."""
 
 
-def read_table(path: Path, settings: DataSettings, *, only_files: bool = False) -> list[Item]:
+def read_table(
+    path: Path, settings: DataSettings, content: Content = "path", *, only_content: bool = False
+) -> list[Item]:
     """Paths are relative to the table. A label cell may name several classes."""
-    rows = list(_rows(path, settings, ["path"] if only_files else list(COLUMNS)))
+    roles: list[str] = [content] if only_content else [content, "label", "group", "split"]
+    rows = list(_rows(path, settings, roles))
     find = cache(_listing)
-    labels = _labels([row.cells.get("label", "") for row in rows])
+    labels = labels_of([row.cells.get("label", "") for row in rows])
     items = []
-    for row, classes in zip(rows, labels, strict=True):
-        if not (given := row.cells["path"]):
-            raise DataError(f"{path}, line {row.line:,}, names no file. Fill it in, or remove it.")
-        file, group = _locate(given, path.parent, find), _key(row.cells.get("group", ""))
+    for at, (row, classes) in enumerate(zip(rows, labels, strict=True)):
+        if not (given := row.cells[content]):
+            fault = "names no file" if content == "path" else "has no text"
+            raise DataError(f"{path}, line {row.line:,}, {fault}. Fill it in, or remove it.")
+        file = _locate(given, path.parent, find) if content == "path" else None
+        item = Item(str(file), file) if file else Item(at, text_content(given))
         fields = label_fields(classes) if classes else {}
-        items.append(Item(str(file), file, part=_part(row, path), group=group or None, **fields))
+        group = label_key(row.cells.get("group", "")) or None
+        items.append(item._replace(part=part_of(row, path), group=group, **fields))
     return items
+
+
+def has_column(path: Path, settings: DataSettings, content: Content) -> bool:
+    return bool(_headers(read_text(path, settings.encoding), path, settings, content))
 
 
 def read_text(path: Path, encoding: str | None) -> str:
@@ -61,7 +79,7 @@ def read_text(path: Path, encoding: str | None) -> str:
         raise SettingError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from error
     except UnicodeError as error:
         raise DataError(
-            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its "
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
             "encoding, such as --data.encoding cp1252 or --data.encoding utf-16."
         ) from error
     except OSError as error:
@@ -72,22 +90,22 @@ def _tidy(cell: str) -> str:
     return " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", cell)).split())
 
 
-def _key(cell: str) -> str:
+def label_key(cell: str) -> str:
     """What two spellings of one label or group share."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", _tidy(cell)).casefold()
 
 
-def _heading(cell: str) -> str:
+def heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", _tidy(cell).casefold())
 
 
-def _columns(header: Sequence[str], settings: DataSettings) -> dict[str, list[int]]:
+def columns_of(header: Sequence[str], settings: DataSettings) -> dict[str, list[int]]:
     """For each role, the places of the columns that fit it best."""
-    headings = [_heading(cell) for cell in header]
+    headings = [heading(cell) for cell in header]
     found: dict[str, list[int]] = {}
     for role, usual in COLUMNS.items():
         named = getattr(settings, f"{role}_column", None)
-        for names in [[_heading(named)]] if named else map(str.split, usual):
+        for names in [[heading(named)]] if named else map(str.split, usual):
             if places := [at for at, heading in enumerate(headings) if heading in names]:
                 found.setdefault(role, places)
     return found
@@ -95,8 +113,8 @@ def _columns(header: Sequence[str], settings: DataSettings) -> dict[str, list[in
 
 def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]:
     text = read_text(path, settings.encoding)
-    separator, start, header = _find_header(text, path, settings)
-    columns = {role: at for role, at in _columns(header, settings).items() if role in roles}
+    separator, start, header = _find_header(text, path, settings, roles[0])
+    columns = {role: at for role, at in columns_of(header, settings).items() if role in roles}
     for role in roles:
         if (named := getattr(settings, f"{role}_column", None)) and role not in columns:
             raise DataError(f"{path} has no column {named!r}. It has: {', '.join(header)}.")
@@ -105,7 +123,7 @@ def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]
                 f"{path} has the columns {' and '.join(repr(header[at]) for at in places)}. "
                 + ("Keep one." if role == "split" else f"Choose one with --data.{role}-column.")
             )
-    for line, cells in _records(text, separator, path):
+    for line, cells in records(text, separator, path):
         if line <= start or not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
@@ -116,11 +134,11 @@ def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]
         cells += [""] * len(header)
         given = {role: cells[places[0]] for role, places in columns.items()}
         yield Row(
-            line, {role: "" if MISSING.fullmatch(cell) else cell for role, cell in given.items()}
+            line, {r: "" if r != "text" and MISSING.fullmatch(c) else c for r, c in given.items()}
         )
 
 
-def _records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
         yield from ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
@@ -128,36 +146,44 @@ def _records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[
         raise DataError(f"{path}, line {reader.line_num:,}, is not CSV: {error}.") from error
 
 
-def _find_header(text: str, path: Path, settings: DataSettings) -> tuple[str, int, list[str]]:
-    """The separator, line and cells of the first row with the most of the needed columns."""
+def _headers(
+    text: str, path: Path, settings: DataSettings, content: str
+) -> list[tuple[tuple[int, ...], str, int, list[str]]]:
+    """Each row that could be the header: its rank, separator, line and cells."""
     top = "\n".join(text.splitlines()[:ROWS_ABOVE_HEADER])
-    headers = [
-        (-len(columns), line, -len(cells), at, separator, cells)
+    return [
+        ((-len(columns), line, -len(cells), at), separator, line, cells)
         for at, separator in enumerate(",;\t|")
-        for line, cells in _records(top, separator, path)
-        if "path" in (columns := _columns(cells, settings))
+        for line, cells in records(top, separator, path)
+        if content in (columns := columns_of(cells, settings))
     ]
-    if not headers:
-        first = next((line for line in top.splitlines() if line.strip()), "")
-        raise DataError(
-            f"{path} has no header with a column of files. It starts: {first[:80]!r}\n"
-            "Name the columns path and label, or give --data.path-column and --data.label-column."
-            + "\nIt looks like UTF-16. Pass --data.encoding utf-16."
-            * ("\0" in top)
-        )
-    _, line, _, _, separator, cells = min(headers)
-    return separator, line, cells
 
 
-def _labels(cells: list[str]) -> list[list[str]]:
+def _find_header(
+    text: str, path: Path, settings: DataSettings, content: str
+) -> tuple[str, int, list[str]]:
+    """The separator, line and cells of the first row with the most of the needed columns."""
+    if headers := _headers(text, path, settings, content):
+        return min(headers)[1:]
+    first = next((line for line in text.splitlines() if line.strip()), "")
+    raise DataError(
+        f"{path} has no header with a column of {'files' if content == 'path' else 'texts'}. "
+        f"It starts: {first[:80]!r}\nName the columns {content} and label, or give "
+        f"--data.{content}-column and --data.label-column."
+        + "\nIt looks like UTF-16. Pass --data.encoding utf-16."
+        * ("\0" in text[:1000])
+    )
+
+
+def labels_of(cells: list[str]) -> list[list[str]]:
     """Each cell's classes, in their commonest spelling.
 
     ; and | part classes. So do commas, unless they are within names, such as "tench, Tinca tinca":
     then no piece is ever found apart from the others.
     """
-    names = {_key(name) for cell in set(cells) for name in re.split("[;|]", cell)}
+    names = {label_key(name) for cell in set(cells) for name in re.split("[;|]", cell)}
     pieces = Counter(
-        piece for name in names for piece in {_key(p) for p in name.split(",")} if piece
+        piece for name in names for piece in {label_key(p) for p in name.split(",")} if piece
     )
     separators = "[;|,]" if max(pieces.values(), default=0) > 1 else "[;|]"
     rows = [
@@ -167,11 +193,11 @@ def _labels(cells: list[str]) -> list[list[str]]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         for name in row:
-            spellings[_key(name)][_whole(name)] += 1
+            spellings[label_key(name)][_whole(name)] += 1
     usual = {
         key: min(seen, key=lambda n: (-seen[n], n.swapcase())) for key, seen in spellings.items()
     }
-    return [[usual[_key(name)] for name in row] for row in rows]
+    return [[usual[label_key(name)] for name in row] for row in rows]
 
 
 def _whole(cell: str) -> str:
@@ -179,8 +205,8 @@ def _whole(cell: str) -> str:
     return re.sub(r"^(-?\d+)(\.0+|,00+)$", r"\1", cell)
 
 
-def _part(row: Row, path: Path) -> Part:
-    if (name := _key(row.cells.get("split", "train"))) not in PART_NAMES:
+def part_of(row: Row, path: Path) -> Part:
+    if (name := label_key(row.cells.get("split", "train"))) not in PART_NAMES:
         raise DataError(
             f"{path}, line {row.line:,}, has the split {name!r}. Write train, val or test."
         )

@@ -57,7 +57,7 @@ def head_accuracy(
     for step, indices in zip(range(steps), _shuffled(len(train), size), strict=False):
         rate = stepped(step / steps, recipe.epochs, recipe.factor, *recipe.drops)
         optimizer.param_groups[0]["lr"] = recipe.lr * rate
-        _, inputs, labels, _ = train.batch(indices)
+        inputs, labels = (batch := train.batch(indices)).inputs, batch.labels
         assert labels is not None
         if isinstance(train.preprocessing, ImageFormat):
             inputs = augment_images(inputs, "photo")

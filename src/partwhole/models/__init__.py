@@ -22,6 +22,8 @@ class System:
     """One of them is "default"."""
     model: "type[Model] | str"
     """The class, or "module:Class" to import it only when it is needed."""
+    baseline: str | None = None
+    """For a capsule classifier, the ordinary model that `compare` holds it against."""
 
     def preset(self, name: str) -> Settings[Any]:
         if name.lower() not in self.presets:
@@ -34,6 +36,10 @@ class System:
 
 _systems: dict[str, System | str] = {
     "capsnet": "partwhole.models.capsnet:SYSTEM",
+    "efficient-capsnet": "partwhole.models.efficient:SYSTEM",
+    "matrix-capsnet": "partwhole.models.matrix:SYSTEM",
+    "text-capsnet": "partwhole.models.text:CAPSULES",
+    "text-cnn": "partwhole.models.text:BASELINE",
     "cnn": "partwhole.models.cnn:SYSTEM",
     "scae": "partwhole.models.scae:SCAE",
     "pcae": "partwhole.models.scae:PCAE",

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from partwhole.data import Batch, Collection, ImageFormat, Preprocessing, Source
+from partwhole.data import Batch, Collection, ImageFormat, Preprocessing, SignalFormat, Source
 from partwhole.errors import RunError, unknown
 from partwhole.models.encoders import Encoder, named_layers, output_of
 from partwhole.models.exhibits import Exhibit
@@ -34,9 +34,15 @@ class Task:
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
-        """Channels, height and width."""
+        """Channels, height and width. A signal counts as an image of one row."""
+        if isinstance(self.preprocessing, SignalFormat):
+            return self.preprocessing.channels, 1, self.preprocessing.length
         assert isinstance(self.preprocessing, ImageFormat)
         return self.preprocessing.shape
+
+    @property
+    def has_signals(self) -> bool:
+        return isinstance(self.preprocessing, SignalFormat)
 
 
 class Inference(NamedTuple):
@@ -55,6 +61,8 @@ class Model(nn.Module, ABC):
     """
 
     reads: ClassVar[type[Preprocessing]] = ImageFormat
+    also_reads: ClassVar[Sequence[type[Preprocessing]]] = ()
+    """Other kinds of item that it takes. The data's content decides which."""
     supervised: ClassVar[bool]
     """A supervised run keeps the weights that are best on validation, by "accuracy" or else by the
     first measure. Others keep their last, and no label reaches their training."""
@@ -79,13 +87,17 @@ class Model(nn.Module, ABC):
         """What only training needs. It is saved in checkpoints, and not with the weights."""
 
     @classmethod
+    def kinds(cls) -> list[type[Preprocessing]]:
+        return [cls.reads, *cls.also_reads]
+
+    @classmethod
     def plan_task(
         cls, config: Any, preprocessing: Preprocessing, data: Collection
     ) -> tuple[Any, Task]:
         """The task that the data sets, and the config adapted to it."""
-        has_several = any(item.several is not None for item in data.items)
-        if cls.several_labels and has_several and isinstance(preprocessing, ImageFormat):
-            preprocessing = replace(preprocessing, multi_label=True)
+        if cls.several_labels and any(item.several is not None for item in data.items):
+            counts = {len(item.labels) for item in data.items if item.part == "train"}
+            preprocessing = preprocessing.with_several(counts.pop() if len(counts) == 1 else None)
         task = Task(preprocessing, data.learnable_classes() if cls.supervised else [])
         return cls.adapt(config, task), task
 
@@ -128,6 +140,9 @@ class Model(nn.Module, ABC):
         `step` counts from 0, and `progress` runs from 0 to 1, in each phase of training.
         """
         return min((step + 1) / 30, 1, 1.5 * (1 - progress))
+
+    def fetch(self) -> None:
+        """Take pretrained weights before a first step. A saved run never needs them again."""
 
     def prepare(self, train: Source) -> None:
         """Work to do before the first step, and again on resuming."""
@@ -195,7 +210,7 @@ class Model(nn.Module, ABC):
 
     def as_images(self, inputs: Tensor) -> Tensor:
         """A batch of inputs as images for the report."""
-        return inputs
+        return self.task.preprocessing.drawn(inputs)
 
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         """What the report shows of held-out items."""

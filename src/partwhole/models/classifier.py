@@ -1,28 +1,57 @@
 """What every supervised model measures and shows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from pathlib import PurePath
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwhole.data import Source
 from partwhole.evaluation.classification import class_mean, confusion
 from partwhole.evaluation.decisions import best_threshold
 from partwhole.models import verdicts
-from partwhole.models.base import Metrics, Model
+from partwhole.models.base import Metrics, Model, Task
 from partwhole.models.exhibits import Counts, Exhibit, Gallery
 from partwhole.models.optimizers import MuonAdamW, muon_groups
 from partwhole.models.recipes import is_timm
+from partwhole.models.similar import embedding_map, spaced
+from partwhole.models.trees import item_name
+from partwhole.nn.losses import class_mask
 
-MISTAKES_SHOWN = 24
+MISTAKES_SHOWN, EXAMPLES = 24, 12
 PROBABILITIES = "A score is a softmax probability. Scores sum to 1."
 LENGTHS = (
     "A score is the length of a class's capsule: how present that class is, from 0 to 1. "
     "Scores need not sum to 1."
 )
+
+
+class LinearHead(nn.Linear):
+    """The last layer of an ordinary network: a softmax, or for several labels, a sigmoid each."""
+
+    def __init__(self, width: int, task: Task) -> None:
+        super().__init__(width, len(task.classes))
+        self.has_several = task.preprocessing.multi_label
+        self.meaning = (
+            "A score is the probability that a class is present."
+            if self.has_several
+            else PROBABILITIES
+        )
+
+    def scores(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self(embedding)
+        return logits.sigmoid() if self.has_several else logits.softmax(1)
+
+    def loss(self, embedding: Tensor, labels: Tensor, smoothing: float = 0.1) -> Tensor:
+        logits = self(embedding)
+        if self.has_several:
+            return (
+                F.binary_cross_entropy_with_logits(logits, labels.to(logits.dtype))
+                * labels.shape[1]
+            )
+        return F.cross_entropy(logits, labels, label_smoothing=smoothing)
 
 
 class Classifier(Model):
@@ -41,7 +70,7 @@ class Classifier(Model):
     def validate(self, source: Source) -> Metrics:
         assert source.labels is not None
         scores = self.infer_all(source).scores
-        truth, calls = verdicts.truth_and_calls(scores, source.labels)
+        truth, calls = verdicts.truth_and_calls(scores, source)
         right = (truth == calls).all(1)
         measures = {"accuracy": int(right.sum()) / len(right)}
         if source.labels.ndim == 1:
@@ -60,7 +89,8 @@ class Classifier(Model):
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         assert source.labels is not None
         names, labels = self.labels, source.labels
-        scores = self.infer_all(source).scores
+        inferred = self.infer_all(source)
+        scores = inferred.scores
         if labels.ndim == 1:
             yield Counts(
                 "Confusion matrix",
@@ -71,10 +101,46 @@ class Classifier(Model):
             )
         yield from verdicts.exhibits(scores, source, names, self.positive_index)
         yield self._mistakes(scores, source)
+        yield from self.insides(source, self._examples(source))
+        yield self._map(inferred.embedding, source)
 
-    def _mistakes(self, scores: Tensor, source: Source) -> Gallery:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Exhibit]:
+        """What this network in particular makes of a few items."""
+        return iter(())
+
+    def show(
+        self,
+        title: str,
+        caption: str,
+        source: Source,
+        indices: Tensor,
+        notes: Sequence[Sequence[str]],
+    ) -> Exhibit:
+        """Some items, each with its notes."""
+        images = (
+            self.as_images(source.batch(indices).inputs)
+            if len(indices)
+            else torch.empty(0, 1, 1, 1)
+        )
+        return Gallery(title, caption, images, notes)
+
+    def _examples(self, source: Source) -> Tensor:
+        """The first item of each class, then others from all through the source."""
         assert source.labels is not None
-        truth, calls = verdicts.truth_and_calls(scores, source.labels)
+        marks = class_mask(source.labels, (len(source), len(self.labels)))
+        firsts = marks.argmax(0)[marks.any(0).bool()].tolist()
+        return torch.tensor(
+            list(dict.fromkeys(firsts + spaced(len(source), EXAMPLES).tolist()))[:EXAMPLES]
+        )
+
+    def _map(self, embedding: Tensor, source: Source) -> Exhibit:
+        assert source.labels is not None
+        groups = source.labels if source.labels.ndim == 1 else source.labels.argmax(1)
+        return embedding_map(self, source, embedding, groups, self.labels, "class")
+
+    def _mistakes(self, scores: Tensor, source: Source) -> Exhibit:
+        assert source.labels is not None
+        truth, calls = verdicts.truth_and_calls(scores, source)
         wrong = (truth != calls).any(1).nonzero()[:, 0]
         gaps = (scores * (truth & ~calls)).sum(1) - (scores * (calls & ~truth)).sum(1)
         worst = wrong[gaps[wrong].argsort()[:MISTAKES_SHOWN]]
@@ -87,15 +153,16 @@ class Classifier(Model):
             (
                 f"said {listing(at, calls)}",
                 f"is {listing(at, truth)}",
-                PurePath(source.items[at].name).name,
+                item_name(source, at),
             )
             for at in worst.tolist()
         ]
-        return Gallery(
+        return self.show(
             "Worst mistakes",
             f"{len(wrong):,} of {len(source):,} are wrong. Those with the widest gap between the "
             f"predicted and the true class come first. {self.score_meaning}",
-            self.as_images(source.batch(worst).inputs) if len(worst) else torch.empty(0, 1, 1, 1),
+            source,
+            worst,
             notes,
         )
 

@@ -115,6 +115,6 @@ class Clusterer(Model):
                 [str(index) for index in range(shape[1])],
             )
         if source.labels is None:
-            yield embedding_map(points, clusters, self.labels, "images", "cluster")
+            yield embedding_map(self, source, points, clusters, self.labels, "cluster")
         else:
-            yield embedding_map(points, source.labels, source.classes or (), "images", "class")
+            yield embedding_map(self, source, points, source.labels, source.classes or (), "class")

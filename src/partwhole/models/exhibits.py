@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
@@ -12,6 +14,8 @@ from torch import Tensor
 class Exhibit:
     title: str
     caption: str
+    holds_samples: ClassVar[bool] = True
+    """Whether it shows the data itself, and so stays out of a page that is for sharing."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Sheet(Exhibit):
 class Counts(Exhibit):
     """A table of counts, such as a confusion matrix."""
 
+    holds_samples = False
     counts: Int[Tensor, "rows columns"]
     rows: Sequence[str]
     columns: Sequence[str]
@@ -45,6 +50,7 @@ class Counts(Exhibit):
 class Table(Exhibit):
     """Text, with a name at the head of each row."""
 
+    holds_samples = False
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
 
@@ -56,6 +62,53 @@ class Scatter(Exhibit):
     points: Float[Tensor, "items dim"]
     groups: Int[Tensor, " items"]
     names: Sequence[str]
+    items: Sequence[str] = ()
+    """What to call each point's item, when it is picked."""
+    images: Float[Tensor, "items channels height width"] | None = None
+
+
+@dataclass(frozen=True)
+class Passages(Exhibit):
+    """Texts, each with a few lines of notes."""
+
+    texts: Sequence[str]
+    notes: Sequence[Sequence[str]]
+
+
+class Tree(NamedTuple):
+    """How one input's parts make up its wholes."""
+
+    name: str
+    shown: Float[Tensor, "channels height width"] | Sequence[str]
+    """An image, or the pieces of a text, which are then its parts."""
+    outlines: Float[Tensor, "parts corners 2"] | None
+    """Each part's (x, y) corners, from 0 to 1 across the image."""
+    wholes: Mapping[str, float]
+    """The presence of each, the most present first."""
+    support: Float[Tensor, "iterations parts wholes"]
+    """What each part gives to each whole, from zero up."""
+
+
+@dataclass(frozen=True)
+class Trees(Exhibit):
+    trees: Sequence[Tree]
+
+
+@dataclass(frozen=True)
+class Dials(Exhibit):
+    """Images redrawn with each of `amounts` added to one number of a capsule."""
+
+    names: Sequence[str]
+    inputs: Float[Tensor, "items channels height width"]
+    redrawn: Float[Tensor, "items dials amounts channels height width"]
+    amounts: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Clouds(Exhibit):
+    """Points in space, within the unit ball and with z up, each with a group."""
+
+    clouds: Sequence[tuple[str, Float[Tensor, "points 3"], Int[Tensor, " points"]]]
 
 
 @dataclass(frozen=True)
@@ -69,6 +122,7 @@ class PointSets(Exhibit):
 class Chart(Exhibit):
     """Named series of x and y values, as lines, or as dots beside the diagonal."""
 
+    holds_samples = False
     x_label: str
     y_label: str
     series: Mapping[str, tuple[Sequence[float], Sequence[float]]]
@@ -83,3 +137,14 @@ def palette(indices: Int[Tensor, "*batch"]) -> Float[Tensor, "*batch 3"]:
     del paired[14:16]  # The greys.
     colours = torch.tensor(paired[::2] + paired[1::2] + more[2::4] + more[3::4] + more[1::4])
     return colours.to(indices.device)[indices % len(colours)].where(indices[..., None] >= 0, 0.5)
+
+
+def small(images: Float[Tensor, "items channels height width"], side: int = 96) -> Tensor:
+    """Shrunk to at most the area of a square of `side`, for exhibits that hold many."""
+    scale = side / (images.shape[2] * images.shape[3]) ** 0.5
+    size = [max(round(length * scale), 1) for length in images.shape[2:]]
+    return (
+        images
+        if scale >= 1
+        else F.interpolate(images.float(), size, mode="bilinear", antialias=True)
+    )

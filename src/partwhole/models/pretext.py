@@ -102,4 +102,4 @@ class Pretext(PublishedRecipe):
         source = source.sample(1200)
         if source.labels is not None and source.classes:
             descriptors = self.search_vectors(self.infer_all(source))
-            yield embedding_map(descriptors, source.labels, source.classes, "images", "class")
+            yield embedding_map(self, source, descriptors, source.labels, source.classes, "class")

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from partwhole.data import Source
+from partwhole.data import Source, TextFormat
 from partwhole.evaluation.retrieval import nearest_others
 from partwhole.models.base import Model
-from partwhole.models.exhibits import Scatter, Sheet
+from partwhole.models.exhibits import Scatter, Sheet, small
+from partwhole.models.trees import item_name
+
+MAPPED = 800
 
 
 def spaced(count: int, most: int) -> Tensor:
@@ -33,14 +36,27 @@ def neighbour_rows(model: Model, source: Source) -> Sheet:
 
 
 def embedding_map(
-    points: Tensor, groups: Tensor, names: Sequence[str], noun: str, coloured_by: str
+    model: Model,
+    source: Source,
+    points: Tensor,
+    groups: Tensor,
+    names: Sequence[str],
+    coloured_by: str,
 ) -> Scatter:
-    some = spaced(len(points), 1200)
+    some, are_texts = spaced(len(points), MAPPED), isinstance(source.preprocessing, TextFormat)
+    items = [
+        str(source.items[at].content)[:300] if are_texts else item_name(source, at)
+        for at in some.tolist()
+    ]
+    pieces = () if are_texts else some.split(source.comfortable_batch)
+    images = [small(model.as_images(source.batch(piece).inputs), 40).cpu() for piece in pieces]
     return Scatter(
         "A map of the embeddings",
-        f"t-SNE of {len(some):,} {noun}, coloured by {coloured_by}. "
-        "Near points are alike; long distances mean little.",
+        f"t-SNE of {len(some):,} {source.preprocessing.noun}, coloured by {coloured_by}. "
+        "Near points are alike; long distances mean little. Pick a point to see its item.",
         points[some],
         groups[some],
         names,
+        items,
+        torch.cat(images) if images else None,
     )

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from partwhole.data import Source
+from partwhole.data import Preprocessing, Source
 from partwhole.errors import unknown
 from partwhole.evaluation import decisions
 from partwhole.evaluation.decisions import share, with_interval
 from partwhole.models.exhibits import Chart, Exhibit, Table
+from partwhole.nn.losses import class_mask
 
 PRESENT = 0.5
-"""The score from which a class counts as present, where an item may have several."""
+"""The score from which a class counts as present, where items have varying numbers of them."""
 MOST_CURVES = 10
 POSITIVE = {"yes", "y", "true", "1", "positive", "pos", "abnormal", "malignant", "defective"}
 NEGATIVE = {"no", "n", "false", "0", "negative", "neg", "normal", "benign", "healthy", "control"}
@@ -29,12 +30,19 @@ def positive_class(classes: Sequence[str], named: str | None) -> int:
     return int(second >= first)
 
 
-def truth_and_calls(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Marks [items, classes] of what is there, and of what the scores say."""
-    if labels.ndim == 2:
-        return labels.bool(), scores >= PRESENT
-    classes = torch.arange(scores.shape[1])
-    return labels[:, None] == classes, scores.argmax(1)[:, None] == classes
+def calls_of(scores: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Marks [items, classes] of what the scores say is there."""
+    if preprocessing.multi_label and not preprocessing.objects:
+        return scores >= PRESENT
+    best = scores.argsort(dim=1, descending=True, stable=True)[:, : preprocessing.objects or 1]
+    return torch.zeros_like(scores, dtype=torch.bool).scatter_(1, best, True)
+
+
+def truth_and_calls(scores: Tensor, source: Source) -> tuple[Tensor, Tensor]:
+    """Marks of what is there, and of what the scores say."""
+    assert source.labels is not None
+    truth = class_mask(source.labels, (scores.shape[0], scores.shape[1])).bool()
+    return truth, calls_of(scores, source.preprocessing)
 
 
 def _both_kinds(truth: Tensor) -> list[int]:
@@ -48,7 +56,7 @@ def measures(
 ) -> dict[str, float]:
     assert source.labels is not None
     weights = decisions.bootstrap_weights([item.group for item in source.items])
-    truth, calls = truth_and_calls(scores, source.labels)
+    truth, calls = truth_and_calls(scores, source)
     right = (truth == calls).all(1)
     results = share("accuracy", weights, right)
     if source.labels.ndim == 1:
@@ -88,7 +96,7 @@ def exhibits(
 ) -> Iterator[Exhibit]:
     assert source.labels is not None
     weights = decisions.bootstrap_weights([item.group for item in source.items])[:201]
-    truth, calls = truth_and_calls(scores, source.labels)
+    truth, calls = truth_and_calls(scores, source)
     rows = []
     for at, name in enumerate(names):
         rates = _rates("", weights, truth[:, at], calls[:, at])

@@ -104,7 +104,10 @@ class RoutedCapsules(nn.Module):
                 f"Sizes and iterations must be at least 1, but got {parts=}, {part_dim=}, "
                 f"{wholes=}, {whole_dim=}, {iterations=}."
             )
-        self.routing, self.algorithm = routing.lower(), find_routing(routing)(parts, wholes, iterations)
+        self.routing, self.algorithm = (
+            routing.lower(),
+            find_routing(routing)(parts, wholes, iterations),
+        )
         if not self._is_dynamic and (bias or leaky or detach or prior):
             raise SettingError(f"{routing} routing has none of the options {', '.join(OPTIONS)}.")
         self.iterations = 1 if self.routing == "uniform" else iterations
@@ -142,9 +145,11 @@ class RoutedCapsules(nn.Module):
             wholes, couplings = self.explain(poses)
             return wholes, couplings[-1]
         if self._is_dynamic:
-            return dynamic_routing(poses, self.weight, self.iterations, self.backend, **self._options)
-        wholes = self.algorithm.without_votes(widened(poses), self.weight, self.backend)
-        return self.explain(poses).wholes if wholes is None else wholes
+            return dynamic_routing(
+                poses, self.weight, self.iterations, self.backend, **self._options
+            )
+        fused = self.algorithm.without_votes(widened(poses), self.weight, self.backend)
+        return self.explain(poses).wholes if fused is None else fused
 
     @property
     def _options(self) -> dict[str, Any]:
@@ -193,8 +198,8 @@ class ConvCapsules(nn.Module):
     ) -> Float[Tensor, "batch rows columns types dim"]:
         if grid.ndim != 5 or min(grid.shape[1:3]) + 2 * self.padding < self.kernel_size:
             raise ValueError(
-                f"Expected [batch, height, width, types, dim] of at least {self.kernel_size} a side "
-                f"once padded, but got {list(grid.shape)}."
+                f"Expected [batch, height, width, types, dim] of at least {self.kernel_size} a "
+                f"side once padded, but got {list(grid.shape)}."
             )
         patches = nn.functional.pad(grid, (0,) * 4 + (self.padding,) * 4)
         for axis in 1, 2:

@@ -27,8 +27,8 @@ def margin_loss(
 ) -> Float[Tensor, ""]:
     """Σ_j T_j max(0, 0.9 - |v_j|)² + 0.5 (1 - T_j) max(0, |v_j| - 0.1)², averaged over the batch.
 
-    Equation 4 of Sabour, Frosst and Hinton (2017). Classes do not compete, so several can be present: `targets` holds class indices
-    [batch], or zeros and ones [batch, classes].
+    Equation 4 of Sabour, Frosst and Hinton (2017). Classes do not compete, so several can be
+    present: `targets` holds class indices [batch], or zeros and ones [batch, classes].
     """
     if lengths.ndim != 2:
         raise ValueError(

@@ -1,6 +1,6 @@
 """The matrix capsules of Hinton, Sabour and Frosst (2018)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -55,7 +55,9 @@ class MatrixCapsules(nn.Module):
         super().__init__()
         self.kernel_size, self.stride, self.iterations = kernel_size, stride, iterations
         self.backend = backend
-        self.options = {"detach": detach} | ({"floor": 0.01, "sharpness": 1 / 16} if normalised else {})
+        self.options: dict[str, Any] = {"detach": detach} | (
+            {"floor": 0.01, "sharpness": 1 / 16} if normalised else {}
+        )
         slots = part_types * (kernel_size or 1) ** 2
         self.weight = nn.Parameter(0.5 * torch.randn(slots, types, 4, 4))
         self.activate = (
@@ -79,7 +81,9 @@ class MatrixCapsules(nn.Module):
             wiring = patches.unfold(1, size, self.stride).movedim(2, -1).flatten(2)
         else:
             if centres is None:
-                centres = torch.cartesian_prod(*((torch.arange(n) + 0.5) / n for n in (rows, columns)))
+                centres = torch.cartesian_prod(
+                    *((torch.arange(n) + 0.5) / n for n in (rows, columns))
+                )
             added = centres.to(self.weight).reshape(-1, 2, 1).repeat_interleave(types, 0)
             offsets = F.pad(added, (3, 0, 0, 2)).flatten(1)
         mean, logit = em_routing(

@@ -4,7 +4,7 @@ import math
 import pkgutil
 from collections.abc import Callable
 from importlib.metadata import entry_points
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -131,7 +131,7 @@ class EMRouting(Routing):
 
     def without_votes(self, poses: Tensor, weight: Tensor, backend: Backend) -> Tensor:
         parts = poses[:, :, None], torch.linalg.vector_norm(poses, dim=2), weight.mT
-        options = {"floor": self.FLOOR, "sharpness": 1 / weight.shape[2]}
+        options: dict[str, Any] = {"floor": self.FLOOR, "sharpness": 1 / weight.shape[2]}
         return _as_vectors(em_routing(*parts, self.activate, self.iterations, backend, **options))
 
 

@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from partwhole.errors import SettingError, unknown
+from partwhole.extras import require_extra
 
-Backend = Literal["auto", "reference", "fused"]
+Backend = Literal["auto", "reference", "fused", "triton"]
 
 LEVELS = ("baseline", "avx2", "avx512")
 
@@ -45,7 +46,10 @@ def call_kernel(name: str, *arguments: object) -> None:
 
 
 def use_kernel(backend: Backend, *inputs: Tensor) -> bool:
-    """Whether to run fused. Asking for "fused" where it cannot run is an error."""
+    """Whether to run the C++ kernel. Asking for "fused" where it cannot run is an error.
+
+    Under "triton", an op that has no Triton kernel runs as under "auto".
+    """
     if backend not in get_args(Backend):
         raise unknown("backend", backend, get_args(Backend))
     if backend == "reference":
@@ -56,11 +60,28 @@ def use_kernel(backend: Backend, *inputs: Tensor) -> bool:
     return obstacle is None
 
 
+def use_triton(backend: Backend, *inputs: Tensor) -> bool:
+    """Only when asked for by name: these kernels have not been measured on a GPU."""
+    if backend != "triton":
+        return False
+    if not require_extra(
+        "triton", "triton", "The triton backend"
+    ).knobs.runtime.interpret and not all(tensor.is_cuda for tensor in inputs):
+        raise SettingError("The triton backend needs a CUDA GPU. Use the backend 'auto'.")
+    if obstacle := _beyond_any_kernel(inputs):
+        raise SettingError(f"The triton backend cannot run: {obstacle}. Use the backend 'auto'.")
+    return True
+
+
 def _obstacle(inputs: Sequence[Tensor]) -> str | None:
     if _level is None:
         return "partwhole was installed without a C++ compiler"
     if any(tensor.device.type != "cpu" for tensor in inputs):
         return "its kernels are for the CPU"
+    return _beyond_any_kernel(inputs)
+
+
+def _beyond_any_kernel(inputs: Sequence[Tensor]) -> str | None:
     if any(tensor.dtype == torch.float64 for tensor in inputs):
         return "its kernels compute in float32, and the input is float64"
     if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]

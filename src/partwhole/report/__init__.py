@@ -1,17 +1,17 @@
 """A run's page: one HTML file that opens offline."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from pathlib import PureWindowsPath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from partwhole.models.base import Model
-from partwhole.models.exhibits import Chart, Counts, Exhibit, Table
-from partwhole.report import figures
+from partwhole.models.exhibits import Exhibit
+from partwhole.report import explorer, figures
 from partwhole.settings import setting_names
 from partwhole.training.record import Record
-from partwhole.wording import remarks, shown_metrics
+from partwhole.wording import remarks, shown_metrics, without_folders
 
 
 def render_report(
@@ -23,10 +23,9 @@ def render_report(
     exhibits: Sequence[Exhibit],
     samples: bool,
 ) -> str:
-    data = PurePath(record.location).name if record.location else "data in memory"
     return _template("page.html").render(
         record=record,
-        title=f"{record.model} on {data}",
+        title=title_of(record),
         parameters=model.size,
         step=step,
         last=history[-1] if history else None,
@@ -34,14 +33,32 @@ def render_report(
         shown_metrics=shown_metrics,
         remarks=remarks,
         curves=figures.curves(history),
-        exhibits=[e for e in exhibits if samples or isinstance(e, Counts | Chart | Table)],
-        samples=samples and bool(exhibits),
+        exhibits=[e for e in exhibits if samples or not e.holds_samples],
+        samples=samples and any(e.holds_samples for e in exhibits),
         settings=_shown_settings(record),
     )
 
 
 def render_contact_sheet(title: str, facts: Mapping[str, Any], exhibits: Sequence[Exhibit]) -> str:
     return _template("contacts.html").render(title=title, facts=facts, exhibits=exhibits)
+
+
+def render_comparison(title: str, verdict: str, method: str, exhibits: Sequence[Exhibit]) -> str:
+    return _template("compare.html").render(
+        title=title, verdict=verdict, method=method, exhibits=exhibits
+    )
+
+
+def render_summary(record: Record, model: Model, history: Sequence[Mapping[str, float]]) -> str:
+    """A fragment for a notebook."""
+    return _template("summary.html").render(
+        title=title_of(record), record=record, model=model, curves=figures.curves(history, most=2)
+    )
+
+
+def title_of(record: Record) -> str:
+    data = PureWindowsPath(record.location).name if record.location else "data in memory"
+    return f"{record.model} on {data}"
 
 
 def _template(name: str) -> Template:
@@ -59,16 +76,17 @@ def _template(name: str) -> Template:
         "colour": figures.colour,
         "flattened": figures.flattened,
         "zoom": figures.zoom,
+        "explored": explorer.data_of,
         "kind": lambda exhibit: type(exhibit).__name__,
         "largest_counts": figures.largest_counts,
         "thousands": "{:,}".format,
     }
-    return environment.get_template(name, globals={"dots": figures.dots})
+    return environment.get_template(
+        name, globals={"dots": figures.dots, "script": explorer.script()}
+    )
 
 
 def _shown_settings(record: Record) -> dict[str, Any]:
     settings = setting_names(record.settings)
     settings["data.augment"] = getattr(record.preprocessing, "augment", None)
-    if settings.get("model.init"):
-        settings["model.init"] = PurePath(settings["model.init"]).name
-    return settings
+    return {n: without_folders(v) if isinstance(v, str) else v for n, v in settings.items()}

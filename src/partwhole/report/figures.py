@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,17 +18,34 @@ from partwhole.models.exhibits import Chart, Counts, palette
 from partwhole.wording import is_share
 
 INK, ACCENT = "#7b8494", "#2f7fd1"
-LARGEST_SIDE = 128
+LARGEST_SIDE, LARGEST_PNG = 128, 600_000
 
 
 def _uri(content: io.BytesIO, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def png(image: Float[Tensor, "channels height width"]) -> str:
+def _picture(image: Tensor) -> Image.Image:
     """Three channels are shown as colour. Of any other number, the mean is shown."""
     pixels = image.movedim(0, -1) if len(image) == 3 else image.mean(0)
-    picture = Image.fromarray((pixels.clamp(0, 1) * 255).round().byte().cpu().numpy())
+    return Image.fromarray((pixels.clamp(0, 1) * 255).round().byte().cpu().numpy())
+
+
+def sprites(images: Float[Tensor, "items channels height width"]) -> dict[str, Any]:
+    """Many images in one, row by row. Past `LARGEST_PNG` it is a JPEG, to keep the page small."""
+    count, channels, height, width = images.shape
+    columns = math.ceil(math.sqrt(count))
+    filled = torch.cat([images, images.new_zeros(-count % columns, channels, height, width)])
+    grid = torch.unflatten(filled, 0, (-1, columns)).permute(2, 0, 3, 1, 4)
+    picture, kind = _picture(grid.reshape(channels, -1, columns * width)), "png"
+    picture.save(content := io.BytesIO(), kind)
+    if content.tell() > LARGEST_PNG:
+        picture.save(content := io.BytesIO(), kind := "jpeg", quality=85)
+    return {"uri": _uri(content, kind), "columns": columns, "width": width, "height": height}
+
+
+def png(image: Float[Tensor, "channels height width"]) -> str:
+    picture = _picture(image)
     picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
     picture.save(content := io.BytesIO(), "png")
     return _uri(content, "png")
@@ -71,14 +89,13 @@ def largest_counts(table: Counts, most: int = 30) -> list[tuple[str, str, int]]:
     return sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda c: -c[2])[:most]
 
 
-def curves(history: Sequence[Mapping[str, float]]) -> dict[str, str]:
+def curves(history: Sequence[Mapping[str, float]], most: int | None = None) -> dict[str, str]:
     """A chart against the step for each logged value: the loss and validation first."""
     names = dict.fromkeys(name for line in history for name in line)
     ordered = sorted(names, key=lambda n: (n != "loss", not n.startswith("validation_")))
     return {
         name.replace("_", " "): _curve(name, [line for line in history if name in line])
-        for name in ordered
-        if name not in ("step", "seconds")
+        for name in [name for name in ordered if name not in ("step", "seconds")][:most]
     }
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from partwhole.data import ImageFormat, Preprocessing
@@ -11,7 +10,7 @@ from partwhole.models.encoders import Encoder
 from partwhole.models.recipes import is_timm
 from partwhole.nn.pretrained import PretrainedStem, timm_size
 from partwhole.settings import Augment, Settings
-from partwhole.training.folder import RunFolder
+from partwhole.training.shelf import find_run
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,8 @@ class Donor:
         return replace(settings, model=replace(settings.model, **self.fields), data=data)
 
     def suit_images(self, images: Preprocessing) -> Preprocessing:
-        assert isinstance(images, ImageFormat)
+        if not isinstance(images, ImageFormat):
+            raise SettingError(f"A pretrained encoder takes images, and these are {images}.")
         if self.channels != images.channels and not {self.channels, images.channels} <= {
             None,
             1,
@@ -59,7 +59,7 @@ def find_donor(settings: Settings[Any]) -> Donor | None:
 
 
 def _run_donor(config: Any) -> Donor:
-    folder = RunFolder(Path(config.init).expanduser())
+    folder = find_run(config.init)
     record = folder.read_record()
     model, images = record.build_model("auto"), record.preprocessing
     if (encoder := model.shared_encoder()) is None or not isinstance(images, ImageFormat):
@@ -75,7 +75,7 @@ def _run_donor(config: Any) -> Donor:
         )
     folder.load_weights(model)
     fields = {
-        "init": str(folder.path.resolve()),
+        "init": folder.borrowed or str(folder.path.resolve()),
         "backbone": encoder.backbone,
         "stem": encoder.stem,
     }

@@ -49,6 +49,8 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    borrowed: str | None = None
+    """The name of a run that is bundled, or from the Hub. Nothing is written in its folder."""
 
     @property
     def record(self) -> Path:
@@ -73,6 +75,10 @@ class RunFolder:
     @property
     def report(self) -> Path:
         return self.path / "report.html"
+
+    @property
+    def card(self) -> Path:
+        return self.path / "README.md"
 
     @classmethod
     def unused(cls, name: str) -> "RunFolder":

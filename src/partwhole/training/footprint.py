@@ -56,7 +56,8 @@ def bytes_for_each_item(model: Model, train: Source) -> int:
             return tensor
 
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            model.infer(train.batch(torch.zeros(count, dtype=torch.long)).inputs.requires_grad_())
+            inputs = train.batch(torch.full((count,), train.largest)).inputs
+            model.infer(inputs.requires_grad_(inputs.is_floating_point()))
         return sum(storage.nbytes() for storage in storages.values())
 
     model.eval()

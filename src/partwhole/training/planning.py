@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection, Data, Source, open_data, split_data
+from partwhole.data import Collection, Data, Source, Split, split_data
 from partwhole.data.checks import Checked, check_data
+from partwhole.data.kinds import open_as_one_of
 from partwhole.data.splits import in_content_order
 from partwhole.errors import SettingError, listed
 from partwhole.extras import require_extra
@@ -15,7 +16,7 @@ from partwhole.machine import gigabytes
 from partwhole.models import find_system
 from partwhole.models.base import Model
 from partwhole.settings import Settings
-from partwhole.training.donors import find_donor
+from partwhole.training.donors import Donor, find_donor
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.processes import team_size
 from partwhole.training.record import Record, package_versions
@@ -79,19 +80,47 @@ class Job:
         )
 
 
-def plan(name: str, preset: str, settings: Settings[Any], data: Data, device: torch.device) -> Job:
+@dataclass(frozen=True)
+class Surveyed:
+    """Data that has been read once, and that any number of runs can then be planned on."""
+
+    checked: Checked
+    split: Split
+
+    @classmethod
+    def of(
+        cls, data: Data, model: type[Model], settings: Settings[Any], *, with_test: bool = True
+    ) -> "Surveyed":
+        checked = check_data(*open_as_one_of(data, model.kinds(), settings.data), settings.data)
+        warn_of_faults(checked, of_labels=model.supervised)
+        split = split_data(
+            checked.collection,
+            checked.copies,
+            settings.seed,
+            stratify=model.supervised,
+            with_test=with_test,
+        )
+        return cls(checked, split)
+
+
+def plan(
+    name: str,
+    preset: str,
+    settings: Settings[Any],
+    data: "Data | Surveyed",
+    device: torch.device,
+    *,
+    with_test: bool = True,
+) -> Job:
     model_class = find_system(name).model_class()
     if donor := find_donor(settings):
         settings = donor.suit(settings)
     if model_class.supervised and settings.data.balance is None:
         balance = "rare" if preset == "default" else "none"
         settings = replace(settings, data=replace(settings.data, balance=balance))  # type: ignore[arg-type]
-    checked = check_data(
-        open_data(data, model_class.reads, settings.data), model_class.reads, settings.data
-    )
-    collection = checked.collection
-    _warn(checked, of_labels=model_class.supervised)
-    split = split_data(collection, checked.copies, settings.seed, stratify=model_class.supervised)
+    if not isinstance(data, Surveyed):
+        data = Surveyed.of(data, model_class, settings, with_test=with_test)
+    checked, split, collection = data.checked, data.split, data.checked.collection
     preprocessing = checked.survey.preprocessing(split.train)
     if donor:
         preprocessing = donor.suit_images(preprocessing)
@@ -105,15 +134,22 @@ def plan(name: str, preset: str, settings: Settings[Any], data: Data, device: to
     model = build_within_memory(lambda: record.build_model(settings.backend), task.preprocessing)
     with seeded(settings.seed):
         model.check(len(split.train), settings.batch_size)
-        if donor:
-            model.start_from(donor.encoder())
+    load_pretrained(model, donor)
     if not settings.budget:
         steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
         record = replace(record, settings=replace(record.settings, steps=steps))
     return Job.load(record, model, collection, device)
 
 
-def _warn(checked: Checked, *, of_labels: bool) -> None:
+def load_pretrained(model: Model, donor: Donor | None) -> None:
+    """Give a model the weights that it starts from, if they come from elsewhere."""
+    with seeded(0):
+        if donor:
+            model.start_from(donor.encoder())
+        model.fetch()
+
+
+def warn_of_faults(checked: Checked, *, of_labels: bool) -> None:
     if checked.unreadable:
         lines = [f"{name}: {reason}" for name, reason in checked.unreadable.items()]
         log.warning("Skipped %d that cannot be read:\n%s", len(checked.skipped), listed(lines))

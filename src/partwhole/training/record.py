@@ -1,7 +1,7 @@
 """run.json: all that is needed to rebuild a run's model and to find its split again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from itertools import groupby
@@ -18,8 +18,8 @@ from partwhole.ops import Backend
 from partwhole.settings import Settings, updated
 from partwhole.training.seeding import seeded
 
-FORMAT_VERSION = 2
-"""Format 2 adds fields to format 1. Their defaults are what format 1 did, so it reads as it is."""
+FORMAT_VERSION = 3
+"""Each format adds fields to the last. Their defaults are what it did, so it reads as it is."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class Record:
             "preset": self.preset,
             "config": asdict(self.settings),
             "classes": self.classes,
-            "preprocessing": vars(self.preprocessing),
+            "kind": self.preprocessing.noun,
+            "preprocessing": self.preprocessing.stored(),
             "data": {
                 "location": self.location,
                 "fingerprint": self.fingerprint,
@@ -77,6 +78,7 @@ class Record:
                 "count": self.split.count,
                 "validation": _as_ranges(self.split.validation),
                 "test": _as_ranges(self.split.test),
+                "unused": _as_ranges(self.split.unused),
             },
             "versions": self.versions,
         }
@@ -91,15 +93,22 @@ class Record:
                 "Upgrade partwhole"
             )
         system, split = find_system(document["model"]), document["split"]
+        kinds = {kind.noun: kind for kind in system.model_class().kinds()}
+        kind = kinds[document.get("kind", next(iter(kinds)))]
         return cls(
             document["model"],
             document["preset"],
             updated(system.preset("default"), document["config"]),
             document["classes"],
-            system.model_class().reads(**document["preprocessing"]),
+            kind(**document["preprocessing"]),
             document["data"]["location"],
             document["data"]["fingerprint"],
-            Split(split["count"], _from_ranges(split["validation"]), _from_ranges(split["test"])),
+            Split(
+                split["count"],
+                _from_ranges(split["validation"]),
+                _from_ranges(split["test"]),
+                tuple(_from_ranges(split.get("unused", ""))),
+            ),
             document["versions"],
             document["data"].get("skipped", []),
         )
@@ -110,7 +119,7 @@ def package_versions() -> dict[str, str]:
     return {"python": python_version()} | {name: version(name) for name in packages}
 
 
-def _as_ranges(indices: list[int]) -> str:
+def _as_ranges(indices: Sequence[int]) -> str:
     """[3, 7, 8, 9] as "3,7-9"."""
     runs = ([n for _, n in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0]))
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

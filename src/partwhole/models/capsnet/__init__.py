@@ -4,7 +4,8 @@ from partwhole.models import System
 from partwhole.models.capsnet.config import PRESETS
 
 SYSTEM = System(
-    "Classify images with capsules and dynamic routing.",
+    "Classify images or signals with capsules and dynamic routing.",
     PRESETS,
     "partwhole.models.capsnet.model:CapsNet",
+    baseline="cnn",
 )

@@ -24,11 +24,13 @@ class CapsNetConfig(StartConfig):
     primary_kernel: int = 3
     """The kernel of the convolution that makes them."""
     primary_stride: int | None = None
-    """Its stride. By default 1, or 2 for more than 32 classes, which keeps the votes few."""
+    """Its stride. By default 1, or 2 for signals and for over 32 classes, to keep the votes few."""
     dropout: float = 0.0
     """The share of the primary capsules that training drops."""
     class_dim: int = 16
     """Numbers in a class capsule."""
+    routing: str = "dynamic"
+    """dynamic, em, self-attention, uniform, or an algorithm that a package has registered."""
     iterations: int = 3
     """Rounds of routing. One means uniform couplings."""
     leaky: bool = False

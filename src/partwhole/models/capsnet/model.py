@@ -1,58 +1,41 @@
-"""CapsNet's network, loss and pictures."""
+"""CapsNet's network and recipe."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
 from torch import Tensor, nn
 
-from partwhole.data import Batch, Source
+from partwhole.data import SignalFormat
 from partwhole.errors import SettingError
-from partwhole.models.base import Inference, Task
+from partwhole.models import trees
+from partwhole.models.base import Task
 from partwhole.models.capsnet.config import CapsNetConfig
-from partwhole.models.classifier import LENGTHS, FineTuner
+from partwhole.models.classifier import FineTuner
 from partwhole.models.encoders import Encoder
-from partwhole.models.exhibits import Exhibit, Sheet
-from partwhole.nn import (
-    MaskedDecoder,
-    PrimaryCapsules,
-    RoutedCapsules,
-    Stem,
-    capsule_length,
-    margin_loss,
-    reconstruction_loss,
-)
+from partwhole.models.stems import default_stem, feature_size
+from partwhole.models.vectors import VectorClassifier, decoder_defaults
+from partwhole.nn import MaskedDecoder, PrimaryCapsules, RoutedCapsules, Stem
 from partwhole.nn.backbones import output_shape, published_stem
-from partwhole.nn.losses import class_mask
-from partwhole.nn.stem import halvings
+from partwhole.settings import updated
 
 
-def default_stem(task: Task) -> str:
-    return ",".join([*halvings(*task.image_shape[1:]), "3x32p,3x48,3/2x64"])
-
-
-class CapsNet(FineTuner):
+class CapsNet(FineTuner, VectorClassifier):
     """Convolutions, primary capsules, a routed capsule for each class, and a decoder."""
 
     config: CapsNetConfig
-    score_meaning = LENGTHS
+    also_reads = (SignalFormat,)
 
     @classmethod
     def adapt(cls, config: CapsNetConfig, task: Task) -> CapsNetConfig:
-        weight = config.reconstruction_weight
-        if weight is None:
-            weight = 0.0005 * (784 / math.prod(task.image_shape))
+        if task.has_signals and config.backbone != "fast":
+            raise SettingError("Backbones are for images. Leave out --model.backbone.")
         stem = (config.stem or default_stem(task)) if config.backbone == "fast" else None
-        return replace(
-            config,
-            stem=stem,
-            primary_stride=config.primary_stride or 1 + (len(task.classes) > 32),
-            decoder_shrink=config.decoder_shrink
-            or math.ceil(math.sqrt(math.prod(task.image_shape[1:])) / 64),
-            reconstruction_weight=weight,
+        stride = config.primary_stride or 1 + (len(task.classes) > 32 or task.has_signals)
+        config = replace(config, stem=stem, primary_stride=stride)
+        return updated(
+            config, decoder_defaults(config.reconstruction_weight, config.decoder_shrink, task)
         )
 
     def __init__(self, config: CapsNetConfig, task: Task) -> None:
@@ -69,6 +52,7 @@ class CapsNet(FineTuner):
             batch_norm=fast,
             # The authors' code passes primary capsules through one round of uniform routing.
             gain=1 / (config.primary_types + config.leaky) if config.recipe == "official" else 1,
+            line=task.has_signals,
             backend=task.backend,
         )
         self.routing = RoutedCapsules(
@@ -77,6 +61,7 @@ class CapsNet(FineTuner):
             classes,
             config.class_dim,
             config.iterations,
+            routing=config.routing,
             bias=config.class_bias,
             leaky=config.leaky,
             detach=config.detach,
@@ -85,25 +70,29 @@ class CapsNet(FineTuner):
         self.decoder = MaskedDecoder(
             classes, config.class_dim, task.image_shape, config.decoder, config.decoder_shrink or 1
         )
+        self.grid = self.primary.conv.output_size(height, width)
+        if config.recipe == "official":  # The authors' code halves it and averages classes.
+            self.margin_scale = 1 / (2 * classes)
         self._initialise()
 
     def _build_stem(self) -> tuple[nn.Module, tuple[int, ...]]:
         """The convolutions, and the shape of the feature map that they give."""
-        config, backend, fast = self.config, self.task.backend, self.config.recipe == "fast"
-        channels, height, width = self.task.image_shape
+        config, task, fast = self.config, self.task, self.config.recipe == "fast"
+        channels = task.image_shape[0]
         least = config.primary_kernel - 2 * (config.primary_kernel // 2) * fast
         if config.backbone != "fast":
-            published = published_stem(config.backbone, channels, backend)
-            return published, output_shape(published, self.task.image_shape, least)
+            published = published_stem(config.backbone, channels, task.backend)
+            return published, output_shape(published, task.image_shape, least)
         assert config.stem is not None
-        stem = Stem(channels, config.stem, padded=fast, batch_norm=fast, backend=backend)
-        if min(size := stem.output_size(height, width)) < least:
-            side = stem.least_side(least)
-            raise SettingError(
-                f"Images of {height} x {width} are too small for this network, which needs "
-                f"{side} x {side}.\nPass --data.size {side} or more, or use the default preset."
-            )
-        return stem, (stem.channels, *size)
+        stem = Stem(
+            channels,
+            config.stem,
+            padded=fast,
+            batch_norm=fast,
+            line=task.has_signals,
+            backend=task.backend,
+        )
+        return stem, (stem.channels, *feature_size(stem, task, least))
 
     def shared_encoder(self) -> Encoder | None:
         return Encoder(self.config.backbone, self.stem) if self.config.recipe == "fast" else None
@@ -118,31 +107,22 @@ class CapsNet(FineTuner):
         else:
             for name, parameter in self.named_parameters():
                 std = 0.05 if name.startswith("stem") else 0.1
+                if name.startswith("routing.algorithm"):
+                    continue
                 if name.endswith("bias"):
                     parameter.fill_(0.1)
                 else:
                     nn.init.trunc_normal_(parameter, std=std, a=-2 * std, b=2 * std)
 
-    def capsules(
-        self, images: Float[Tensor, "batch channels height width"]
-    ) -> Float[Tensor, "batch classes class_dim"]:
-        parts = F.dropout1d(self.primary(self.stem(images)), self.config.dropout, self.training)
-        wholes: Tensor = self.routing(parts)
-        return wholes
+    def parts(self, inputs: Tensor) -> Tensor:
+        return F.dropout1d(self.primary(self.stem(inputs)), self.config.dropout, self.training)
 
-    def infer(self, inputs: Tensor) -> Inference:
-        capsules = self.capsules(inputs)
-        return Inference(capsule_length(capsules), capsules.flatten(1))
-
-    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        assert batch.labels is not None and self.config.reconstruction_weight is not None
-        capsules = self.capsules(batch.inputs)
-        margin = margin_loss(capsule_length(capsules), batch.labels)
-        if self.config.recipe == "official":  # The authors' code halves it and averages classes.
-            margin = margin / (2 * len(self.labels))
-        redrawing = reconstruction_loss(self.decoder(capsules, batch.labels), batch.inputs)
-        total = margin + self.config.reconstruction_weight * redrawing
-        return {"loss": total, "margin": margin, "reconstruction": redrawing}
+    def part_centres(self) -> list[Tensor]:
+        if not isinstance(self.stem, Stem):
+            return trees.even_centres(*self.grid)
+        return trees.field_centres(
+            [*self.stem, self.primary.conv], self.grid, self.task.image_shape[1:]
+        )
 
     def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
         if self.config.recipe == "fast":
@@ -154,38 +134,3 @@ class CapsNet(FineTuner):
             return super().rate(step, progress)
         # The published 0.96 for every 2,000 of 300,000 steps, stretched over the budget.
         return math.pow(0.96, 150 * progress)
-
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
-        yield from super().exhibits(source)
-        assert source.labels is not None
-        marks = class_mask(source.labels, (len(source), len(self.labels)))
-        firsts = marks.argmax(0)[marks.any(0).bool()].tolist()
-        spaced = torch.linspace(0, len(source) - 1, 12).long().tolist()
-        shown = list(dict.fromkeys(firsts + spaced))[:12]
-        images = source.batch(torch.tensor(shown)).inputs
-        capsules = self.capsules(images)
-        predicted = capsule_length(capsules).argmax(1)
-        yield Sheet(
-            "Reconstructions",
-            f"Each image is redrawn from the {self.config.class_dim} numbers of its longest "
-            "capsule. The predicted class is above it.",
-            [("input", images), ("redrawn", self.decoder(capsules))],
-            [self.labels[index] for index in predicted.tolist()],
-        )
-        yield self._sweep(capsules[min(2, len(shown) - 1)])
-
-    def _sweep(self, capsules: Float[Tensor, "classes class_dim"]) -> Sheet:
-        changes = torch.arange(-5, 6, device=capsules.device) * 0.05
-        chosen = capsule_length(capsules).argmax()
-        rows = []
-        for dimension in range(self.config.class_dim):
-            moved = capsules.repeat(len(changes), 1, 1)
-            moved[:, chosen, dimension] += changes
-            rows.append((str(dimension), self.decoder(moved, chosen.expand(len(changes)))))
-        return Sheet(
-            "What each dimension holds",
-            f"One image's “{self.labels[int(chosen)]}” capsule, redrawn with one number changed. "
-            "Each row is a dimension, and each column an amount added to it.",
-            rows,
-            [f"{change:+.2f}" for change in changes.tolist()],
-        )

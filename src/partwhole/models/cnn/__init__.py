@@ -49,7 +49,7 @@ _NIN = Settings(
 )
 
 SYSTEM = System(
-    "Classify images with an ordinary network of capsnet's size: the baseline.",
+    "Classify images or signals with an ordinary network of capsnet's size: the baseline.",
     {"default": Settings(model=CNNConfig()), "nin": _NIN, "alexnet": on_imagenet(_NIN)},
     "partwhole.models.cnn.model:CNN",
 )

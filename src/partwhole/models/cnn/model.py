@@ -4,17 +4,18 @@ import math
 from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from partwhole.data import Batch
+from partwhole.data import Batch, SignalFormat
+from partwhole.errors import SettingError
 from partwhole.models.backbones import PublishedRecipe, Views, build_backbone, fast_stem
 from partwhole.models.base import Inference, Task
 from partwhole.models.capsnet.config import CapsNetConfig
-from partwhole.models.capsnet.model import CapsNet, default_stem
-from partwhole.models.classifier import PROBABILITIES, FineTuner
+from partwhole.models.capsnet.model import CapsNet
+from partwhole.models.classifier import FineTuner, LinearHead
 from partwhole.models.cnn import CNNConfig
 from partwhole.models.encoders import Encoder
+from partwhole.models.stems import default_stem
 from partwhole.nn import Stem
 
 
@@ -25,15 +26,21 @@ class CNN(PublishedRecipe, FineTuner):
     """
 
     config: CNNConfig
-    score_meaning = PROBABILITIES
+    also_reads = (SignalFormat,)
 
     @classmethod
     def adapt(cls, config: CNNConfig, task: Task) -> CNNConfig:
+        if config.backbone and task.has_signals:
+            raise SettingError(
+                "Backbones are for images. Leave out --model.backbone, and use the default preset."
+            )
         if config.backbone:
             stem = (config.stem or fast_stem(task)) if config.backbone == "fast" else None
             return replace(config, stem=stem)
         # The last block stands where CapsNet has its primary capsules.
-        config = replace(config, stem=config.stem or f"{default_stem(task)},3x64")
+        config = replace(
+            config, stem=config.stem or f"{default_stem(task)},3{'/2' * task.has_signals}x64"
+        )
         if config.hidden is not None:
             return config
         with torch.device("meta"):
@@ -43,9 +50,6 @@ class CNN(PublishedRecipe, FineTuner):
 
     def __init__(self, config: CNNConfig, task: Task) -> None:
         super().__init__(config, task)
-        self._has_several = task.preprocessing.multi_label
-        if self._has_several:
-            self.score_meaning = "A score is the probability that a class is present."
         self.views = Views(task.image_shape, config.view, config.jitter, mirror=True)
         self.stem: nn.Module
         self.dense: nn.Module
@@ -55,7 +59,8 @@ class CNN(PublishedRecipe, FineTuner):
         else:
             assert config.stem is not None and config.hidden is not None
             channels, height, width = task.image_shape
-            self.stem, hidden = Stem(channels, config.stem, backend=task.backend), config.hidden
+            self.stem = Stem(channels, config.stem, line=task.has_signals, backend=task.backend)
+            hidden = config.hidden
             features = self.stem.channels * math.prod(self.stem.output_size(height, width))
             self.dense = nn.Sequential(
                 nn.Dropout(config.dropout),
@@ -63,7 +68,8 @@ class CNN(PublishedRecipe, FineTuner):
                 nn.LayerNorm(hidden),
                 nn.ReLU(),
             )
-        self.head = nn.Linear(hidden, len(task.classes))
+        self.head = LinearHead(hidden, task)
+        self.score_meaning = self.head.meaning
 
     def shared_encoder(self) -> Encoder:
         return Encoder(self.config.backbone or "fast", self.stem)
@@ -77,16 +83,11 @@ class CNN(PublishedRecipe, FineTuner):
 
     def infer(self, inputs: Tensor) -> Inference:
         embedding = self.embed(inputs)
-        logits = self.head(embedding)
-        return Inference(logits.sigmoid() if self._has_several else logits.softmax(1), embedding)
+        return Inference(self.head.scores(embedding), embedding)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         assert batch.labels is not None
         images, fast = batch.inputs, self.config.recipe == "fast"
         if not fast and self.config.backbone:
             images = self.views.cut(images, self.views.sample(len(images)), reflect=False)
-        logits = self.head(self.embed(images))
-        if self._has_several:
-            marks = batch.labels.to(logits.dtype)
-            return {"loss": F.binary_cross_entropy_with_logits(logits, marks) * marks.shape[1]}
-        return {"loss": F.cross_entropy(logits, batch.labels, label_smoothing=0.1 * fast)}
+        return {"loss": self.head.loss(self.embed(images), batch.labels, smoothing=0.1 * fast)}

@@ -7,4 +7,5 @@ SYSTEM = System(
     "Classify, retrieve or segment 3-D shapes with capsules.",
     PRESETS,
     "partwhole.models.point2spatialcapsule.model:Point2SpatialCapsule",
+    baseline="pointnet",
 )

@@ -198,7 +198,7 @@ class Point2SpatialCapsule(ShapeModel):
                 module.momentum = max(0.5 ** (decays + 1), 0.01)
         return max(0.7**decays, 0.01)
 
-    def insides(self, clouds: Tensor) -> Iterator[Exhibit]:
+    def workings(self, clouds: Tensor) -> Iterator[Exhibit]:
         if self.config.pooling == "max":
             return
         second = self.levels(clouds)[1]

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
 from partwhole.geometry import pixel_grid, pose_map
+from partwhole.models import trees
 from partwhole.models.base import Metrics, Task
 from partwhole.models.clusterer import Clusterer
-from partwhole.models.exhibits import Exhibit
+from partwhole.models.exhibits import Exhibit, Trees
 from partwhole.models.optimizers import MuonAdamW, muon_groups
 from partwhole.models.parses import Parse, objects_of, parts_of
 from partwhole.models.scae import pictures
@@ -210,4 +211,17 @@ class PartAutoencoder(Clusterer):
         if self.config.sobel or self.inverted:
             seen.append(("target", self.target(canvases[:14])))
         yield pictures.reconstructions(self.decoder, few, self.explain(few)[2], seen)
+        yield self._trees(source.sample(12))
         yield from super().exhibits(source)
+
+    def _trees(self, source: Source) -> Trees:
+        images, found = source.batch(torch.arange(len(source))).inputs, []
+        for at, parse in enumerate(self.parse(source)):
+            outlines = trees.posed(torch.tensor([part.pose for part in parse.parts]))
+            found.append(trees.parsed(trees.item_name(source, at), images[at], outlines, parse))
+        return Trees(
+            "Parts and wholes",
+            "Each outline is a template at its pose. Point at an object "
+            "to light the parts that it explains.",
+            found,
+        )

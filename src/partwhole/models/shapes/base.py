@@ -18,10 +18,12 @@ from partwhole.evaluation.segmentation import labels_by_position, shape_ious
 from partwhole.models import verdicts
 from partwhole.models.base import Inference, Metrics, Task
 from partwhole.models.classifier import Classifier
-from partwhole.models.exhibits import Exhibit
+from partwhole.models.exhibits import Clouds, Exhibit
 from partwhole.models.optimizers import MuonAdamW
+from partwhole.models.robustness import charts, curves
 from partwhole.models.shapes import pictures
 from partwhole.models.similar import neighbour_rows, spaced
+from partwhole.models.trees import item_name
 from partwhole.ops.points import farthest_points, take
 
 ITEMS_FOR_RETRIEVAL = 10_000
@@ -180,10 +182,33 @@ class ShapeModel(Classifier):
         else:
             yield from super().exhibits(source)
             yield neighbour_rows(self, source)
-        yield from self.insides(source.batch(spaced(len(source), 10)).inputs)
-        yield from pictures.robustness(source.sample(300), self.validate)
+        few = spaced(len(source), 10)
+        clouds = source.batch(few).inputs
+        yield self._turnable(clouds, [item_name(source, at) for at in few.tolist()])
+        yield from self.workings(clouds)
+        yield from charts(
+            curves(self, source.sample(300)),
+            f"Measured on {min(len(source), 300):,} held-out shapes.",
+        )
 
-    def insides(self, clouds: Tensor) -> Iterator[Exhibit]:
+    def _turnable(self, clouds: Tensor, names: list[str]) -> Clouds:
+        inferred = self.infer(clouds)
+        best = inferred.scores.argmax(1)
+        if inferred.owners is None:
+            names = [
+                f"{name}: {self.labels[at]}" for name, at in zip(names, best.tolist(), strict=True)
+            ]
+        groups = (
+            best[:, None].expand(clouds.shape[:2]) if inferred.owners is None else inferred.owners
+        )
+        some = spaced(clouds.shape[1], 2048)
+        return Clouds(
+            "Shapes",
+            "Coloured as predicted. Drag a shape, or use the arrow keys, to turn it.",
+            list(zip(names, clouds[:, some, :3].cpu(), groups[:, some].cpu(), strict=True)),
+        )
+
+    def workings(self, clouds: Tensor) -> Iterator[Exhibit]:
         """What this network in particular makes of a few clouds."""
         return iter(())
 

@@ -1,18 +1,16 @@
 """Pictures of point clouds, and of how scores fall when clouds are disturbed."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from partwhole.data import Batch, Source
-from partwhole.data.clouds import turned
+from partwhole.data import Batch
 from partwhole.data.rendering import UPRIGHT
 from partwhole.geometry.scenes import rotations
-from partwhole.models.exhibits import Chart, Sheet, palette
+from partwhole.models.exhibits import Sheet, palette
 
 SIDE = 128
 
@@ -45,40 +43,3 @@ def segmentations(batch: Batch, owners: Tensor | None) -> Iterator[Sheet]:
             assert labels is not None
             rows.append((name, draw(batch.inputs[some], labels[some])))
     yield Sheet("Segmentations", "Each part has a colour.", rows, side=88)
-
-
-def without_points(clouds: Tensor, share: float) -> Tensor:
-    """A share of the points dropped at random, and the others repeated, as for a small file."""
-    count = clouds.shape[1]
-    kept = max(round(count * (1 - share)), 1)
-    places = torch.rand(clouds.shape[:2]).argsort(1)[:, torch.arange(count) % kept]
-    return clouds.take_along_dim(places.to(clouds.device)[..., None], 1)
-
-
-def with_noise(clouds: Tensor, deviation: float) -> Tensor:
-    noisy = clouds[..., :3] + deviation * torch.randn_like(clouds[..., :3])
-    return torch.cat([noisy, clouds[..., 3:]], 2)
-
-
-def turned_by(clouds: Tensor, degrees: float) -> Tensor:
-    return turned(clouds, torch.full((len(clouds),), math.radians(degrees)))
-
-
-def robustness(source: Source, validate: Callable[[Source], dict[str, float]]) -> Iterator[Chart]:
-    trials: dict[tuple[str, str], tuple[Callable[[Tensor, float], Tensor], list[float]]] = {
-        ("rotation", "degrees about the up axis"): (turned_by, [0, 15, 30, 45, 90, 135, 180]),
-        ("noise", "deviation, as a share of the radius"): (with_noise, [0, 0.01, 0.02, 0.04, 0.08]),
-    }
-    if not source.has_point_labels:
-        trials["missing points", "share missing"] = without_points, [0, 0.25, 0.5, 0.75, 0.9]
-    clouds = source.batch(torch.arange(len(source))).inputs
-    for (name, unit), (disturb, amounts) in trials.items():
-        scores = [validate(source.holding(disturb(clouds, amount))) for amount in amounts]
-        metric = next(iter(scores[0]))
-        yield Chart(
-            f"Under {name}",
-            f"Measured on {len(source):,} held-out shapes.",
-            unit,
-            metric,
-            {metric: (amounts, [score[metric] for score in scores])},
-        )

@@ -70,7 +70,9 @@ def large_conv2d(
         return F.conv2d(maps, weight, bias, stride, padding)
     maps = F.pad(maps, (padding,) * 4) if padding else maps
     filters = weight.flatten(1).T.contiguous().view(*weight.shape[1:], -1)
-    result: Tensor = torch.ops.partwhole.large_conv(maps.movedim(1, -1).float(), filters.float(), stride)
+    result: Tensor = torch.ops.partwhole.large_conv(
+        maps.movedim(1, -1).float(), filters.float(), stride
+    )
     return (result if bias is None else result + bias).movedim(-1, 1)
 
 

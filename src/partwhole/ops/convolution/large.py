@@ -117,7 +117,9 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _differentiate(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
     def reference(maps: Tensor, filters: Tensor) -> Tensor:
-        return F.conv2d(maps.movedim(-1, 1), filters.movedim(-1, 0), None, ctx.stride).movedim(1, -1)
+        return F.conv2d(maps.movedim(-1, 1), filters.movedim(-1, 0), None, ctx.stride).movedim(
+            1, -1
+        )
 
     if torch.is_grad_enabled():
         return *reference_gradients(reference, ctx.saved_tensors, upstream), None

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import torch
-
 from jaxtyping import Float, Int
 from torch import Tensor
 
@@ -83,6 +82,4 @@ def em_routing(
             votes = cast_votes(poses, weight, wiring, offsets)
             one_round = partial(reference_round, votes, presence, wiring, couplings=couplings)
         blank = poses.new_zeros(poses.shape[0], wiring.shape[0], weight.shape[1], 2 * size + 1)
-        return expectation_maximisation(
-            one_round, blank, activate, iterations, **options
-        )
+        return expectation_maximisation(one_round, blank, activate, iterations, **options)

@@ -1,8 +1,8 @@
 """EM routing in plain PyTorch: Procedure 1 of Hinton, Sabour and Frosst (2018).
 
 Between rounds, a whole is a row of its mean, its precision and one logit. A round shares each part
-by softmax(logit - Σ precision gap²), where gap = vote - mean, and gives each whole a row of the sums
-of weight * (gap, gap², 1). Gaps from the last mean keep the digits that squares of votes would lose.
+by softmax(logit - Σ precision gap²), where gap = vote - mean, and gives each whole a row of the
+sums of weight * (gap, gap², 1). Gaps from the last mean keep digits that squared votes would lose.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,9 @@ def cast_votes(poses: Tensor, weight: Tensor, wiring: Wiring, offsets: Tensor | 
     return votes.contiguous() if offsets is None else votes + offsets
 
 
-def shared_out(logits: Float[Tensor, "batch places types seen"], wiring: Wiring, parts: int) -> Tensor:
+def shared_out(
+    logits: Float[Tensor, "batch places types seen"], wiring: Wiring, parts: int
+) -> Tensor:
     """The softmax over all the wholes, at every place, that see one part."""
     owners = wiring.flatten().expand(logits.shape[0], -1)
 
@@ -62,7 +64,9 @@ def reference_round(
     if couplings is not None:
         couplings.append(shares.mT)
     weights = (shares * presence[:, wiring][:, :, None])[..., None, :]
-    return torch.cat([weights @ gaps, weights @ squares, weights.sum(4, keepdim=True)], 4)[..., 0, :]
+    return torch.cat([weights @ gaps, weights @ squares, weights.sum(4, keepdim=True)], 4)[
+        ..., 0, :
+    ]
 
 
 def expectation_maximisation(

@@ -18,7 +18,9 @@ def squared_distances(
 ) -> Float[Tensor, "batch queries points"]:
     """Summed one axis after another, which fixes the rounding."""
     pairs = zip(
-        queries.mT[..., None].unbind(1), points.mT.contiguous()[:, :, None].unbind(1), strict=True
+        queries.mT[..., None].unbind(1),
+        points.transpose(1, 2).contiguous()[:, :, None].unbind(1),
+        strict=True,
     )
     total, *others = ((query - point).square() for query, point in pairs)
     for other in others:
@@ -27,12 +29,21 @@ def squared_distances(
 
 
 def farthest_points(points: Tensor, start: Tensor, count: int) -> Tensor:
-    chosen, gaps = [start[:, None]], torch.full_like(points[..., 0], torch.inf)
-    for _ in range(count - 1):
-        gaps = torch.minimum(gaps, squared_distances(take(points, chosen[-1]), points)[:, 0])
-        gaps = gaps.scatter(1, chosen[-1], -1)
-        chosen.append(gaps.argmax(1, keepdim=True))
-    return torch.cat(chosen, 1)
+    places = torch.arange(count, device=points.device)
+
+    def step(at: Tensor, last: Tensor, gaps: Tensor, chosen: Tensor) -> tuple[Tensor, ...]:
+        gaps = torch.minimum(gaps, squared_distances(take(points, last), points)[:, 0])
+        last = (gaps := gaps.scatter(1, last, -1)).argmax(1, keepdim=True)
+        return at + 1, last, gaps, torch.where(places == at, last, chosen)
+
+    first, far = start[:, None].clone(), torch.full_like(points[..., 0], torch.inf).contiguous()
+    state: tuple[Tensor, ...] = places.new_ones(()), first, far, first.repeat(1, count)
+    if torch.compiler.is_exporting():  # As a loop in the graph, rather than hundreds of copies.
+        state = torch.while_loop(lambda at, *_: at < count, step, state)
+    else:
+        for _ in range(count - 1):
+            state = step(*state)
+    return state[3]
 
 
 def nearest_neighbors(points: Tensor, queries: Tensor, k: int) -> Tensor:

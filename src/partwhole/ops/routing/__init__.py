@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from partwhole.errors import SettingError
-from partwhole.ops.backends import Backend, use_kernel
+from partwhole.ops.backends import Backend, use_kernel, use_triton
 from partwhole.ops.numerics import result_dtype, widened
 from partwhole.ops.routing import fused as fused
 from partwhole.ops.routing.reference import routing_reference, single_product
@@ -36,10 +36,16 @@ def dynamic_routing(
     """
     inputs = _checked(poses, weight, bias, iterations, prior)
     has_kernel = use_kernel(backend, *inputs)
-    if prior is not None and iterations > 1 and backend == "fused":
-        raise SettingError("The fused backend cannot route from a prior. Use the backend 'auto'.")
+    if prior is not None and iterations > 1 and backend in ("fused", "triton"):
+        raise SettingError(
+            f"The {backend} backend cannot route from a prior. Use the backend 'auto'."
+        )
     if iterations == 1 and backend != "reference":
         wholes = single_product(*inputs, leaky, prior)
+    elif use_triton(backend, *inputs):
+        from partwhole.ops.routing.gpu import triton_routing
+
+        wholes = triton_routing(*inputs, iterations, leaky, detach)
     elif has_kernel and prior is None:
         wholes = torch.ops.partwhole.dynamic_routing(*inputs, iterations, leaky, detach)[0]
     else:

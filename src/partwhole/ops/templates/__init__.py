@@ -4,9 +4,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from partwhole.ops.backends import Backend, use_kernel
+from partwhole.ops.backends import Backend, use_kernel, use_triton
 from partwhole.ops.numerics import widened
-from partwhole.ops.templates.fused import fused_likelihood
+from partwhole.ops.templates.fused import as_planes, fused_likelihood
 from partwhole.ops.templates.reference import likelihood_reference
 
 
@@ -52,9 +52,13 @@ def template_log_likelihood(
         _expanded("background_mean", background_mean.to(dtype), (batch, channels)),
         _expanded("background_logit", background_logit.to(dtype), (batch, channels)),
     )
-    return (fused_likelihood if use_kernel(backend, *inputs) else likelihood_reference)(
-        *inputs, std
-    )
+    if use_triton(backend, *inputs):
+        from partwhole.ops.templates.gpu import triton_likelihood
+
+        return triton_likelihood(as_planes(*inputs), std).view(batch, channels).sum(1)
+    if use_kernel(backend, *inputs):
+        return fused_likelihood(as_planes(*inputs), std).view(batch, channels).sum(1)
+    return likelihood_reference(*inputs, std)
 
 
 def _expanded(name: str, tensor: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -13,7 +13,7 @@ from partwhole.ops.backends import call_kernel, define_op, reference_gradients
 from partwhole.ops.templates.reference import likelihood_reference
 
 
-def fused_likelihood(
+def as_planes(
     images: Tensor,
     templates: Tensor,
     alpha: Tensor,
@@ -21,9 +21,8 @@ def fused_likelihood(
     presence: Tensor,
     background_mean: Tensor,
     background_logit: Tensor,
-    std: float,
-) -> Tensor:
-    batch, channels = images.shape[:2]
+) -> list[Tensor]:
+    channels = images.shape[1]
     by_channel = (
         images,
         templates.transpose(1, 2),
@@ -32,10 +31,13 @@ def fused_likelihood(
         presence[:, None].expand(-1, channels, -1),
         torch.stack([background_mean, background_logit], -1),
     )
-    planes = [tensor.flatten(0, 1) for tensor in by_channel]
+    return [tensor.flatten(0, 1) for tensor in by_channel]
+
+
+def fused_likelihood(planes: list[Tensor], std: float) -> Tensor:
     with_gradients = torch.is_grad_enabled() and any(plane.requires_grad for plane in planes)
     results: Tensor = torch.ops.partwhole.template_likelihood(*planes, std, with_gradients)[0]
-    return results.view(batch, channels).sum(1)
+    return results
 
 
 def _allocate(*arguments: Any) -> tuple[Tensor, ...]:

@@ -1,0 +1,115 @@
+"""Which models take part in a comparison."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from partwhole.data import Collection
+from partwhole.data.kinds import Kind
+from partwhole.errors import SettingError
+from partwhole.models import System, find_system, model_names
+from partwhole.settings import Settings, updated
+
+
+class Entrant(NamedTuple):
+    name: str
+    """As it was written, such as capsnet:uniform."""
+    model: str
+    settings: Settings[Any]
+
+    @property
+    def folder(self) -> str:
+        plain = self.name.replace(":", "-")
+        is_safe = re.fullmatch(r"[a-z0-9=.-]{1,60}", plain)
+        return (
+            plain
+            if is_safe
+            else f"{self.model}-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
+        )
+
+    @property
+    def is_uniform(self) -> bool:
+        config = self.settings.model
+        routing = getattr(config, "routing", "dynamic")
+        return routing == "uniform" or (
+            routing in ("dynamic", "em") and getattr(config, "iterations", None) == 1
+        )
+
+
+def parse_entrant(written: str) -> Entrant:
+    """NAME, then after each colon a routing, or FIELD=VALUE for lr or a setting of the model."""
+    model, *options = (piece.strip() for piece in written.split(":"))
+    settings = find_system(model := model.lower()).preset("default")
+    for option in options:
+        field, _, value = option.partition("=")
+        if not value:
+            has_choice = hasattr(settings.model, "routing") or field.lower() != "uniform"
+            field, value = ("routing", field.lower()) if has_choice else ("iterations", "1")
+        field = field.lower().removeprefix("model.")
+        is_list = isinstance(getattr(settings.model, field.replace("-", "_"), None), tuple)
+        change = {field: value.split(",") if is_list else value}
+        settings = updated(settings, change if field == "lr" else {"model": change})
+    return Entrant(":".join([model, *options]), model, settings)
+
+
+def _suits(system: System, kind: Kind, several: bool) -> bool:
+    model = system.model_class()
+    return model.supervised and kind in model.kinds() and (model.several_labels or not several)
+
+
+def choose_entrants(written: Sequence[str], kind: Kind, collection: Collection) -> list[Entrant]:
+    """Those that are named or that suit, then uniform routing and the baseline if they lack."""
+    several = any(item.several is not None for item in collection.items)
+    systems = {name: find_system(name) for name in model_names()}
+    suited = [
+        name
+        for name, system in systems.items()
+        if system.baseline and _suits(system, kind, several)
+    ]
+    items = f"{kind.noun}{' with several labels' * several}"
+    if not suited:
+        raise SettingError(f"No capsule model classifies {items}.")
+    entrants = [parse_entrant(name) for name in written or suited]
+    for entrant in entrants:
+        if not _suits(systems[entrant.model], kind, several):
+            raise SettingError(
+                f"{entrant.model} does not classify {items}. Choose from: {', '.join(suited)}."
+            )
+    if not (capsules := [entrant for entrant in entrants if systems[entrant.model].baseline]):
+        entrants += (capsules := [parse_entrant(suited[0])])
+    if not any(entrant.is_uniform for entrant in capsules):
+        first = next(
+            (
+                e
+                for e in capsules
+                if hasattr(e.settings.model, "iterations") or hasattr(e.settings.model, "routing")
+            ),
+            None,
+        )
+        kept = (
+            [
+                piece
+                for piece in first.name.split(":")[1:]
+                if "=" in piece and not piece.startswith("routing")
+            ]
+            if first
+            else []
+        )
+        entrants.append(
+            parse_entrant(":".join([first.model if first else suited[0], *kept, "uniform"]))
+        )
+    elif not written and all(entrant.is_uniform for entrant in capsules):
+        entrants.append(parse_entrant(f"{capsules[0].name}:iterations=3"))
+    baseline = systems[capsules[0].model].baseline
+    if baseline and all(entrant.model != baseline for entrant in entrants):
+        # The baseline gets the same pretrained start, or the start would be what is compared.
+        starts = ("encoder=", "backbone=", "init=")
+        entrants.append(
+            parse_entrant(
+                ":".join(
+                    [baseline, *(p for p in capsules[0].name.split(":") if p.startswith(starts))]
+                )
+            )
+        )
+    return list({entrant.name: entrant for entrant in entrants}.values())

@@ -1,0 +1,128 @@
+"""The runs of a comparison. Each is an ordinary run, with its outcome saved beside it."""
+
+import json
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from partwhole import api
+from partwhole.comparison.entrants import Entrant
+from partwhole.comparison.rounds import Round
+from partwhole.data import Source
+from partwhole.data.checks import Checked
+from partwhole.files import write_file
+from partwhole.models.verdicts import truth_and_calls
+from partwhole.run import Run
+from partwhole.scoring import disturbed
+from partwhole.settings import DataSettings, Settings, updated
+from partwhole.training.folder import RunFolder
+from partwhole.training.launching import usable_device
+from partwhole.training.planning import Surveyed, plan
+
+log = logging.getLogger("partwhole")
+
+Outcome = dict[str, Any]
+ITEMS_DISTURBED = 500
+
+
+@dataclass(frozen=True)
+class Trials:
+    entrants: list[Entrant]
+    rounds: list[Round]
+    checked: Checked
+
+    @classmethod
+    def planned(
+        cls,
+        entrants: list[Entrant],
+        rounds: list[Round],
+        checked: Checked,
+        reading: DataSettings,
+        budget: Mapping[str, float],
+        batch_size: int | None,
+        device: str,
+    ) -> "Trials":
+        """Give all one budget and batch, and refuse any that cannot train before one does."""
+        batch_size = entrants[0].settings.batch_size if batch_size is None else batch_size
+        settled = []
+        for entrant in entrants:
+            shared = {**budget, "batch_size": batch_size, "device": device}
+            settings = updated(replace(entrant.settings, data=reading), shared)
+            job = plan(
+                entrant.model,
+                "default",
+                settings,
+                Surveyed(checked, rounds[0].split),
+                usable_device(settings),
+            )
+            job.checked()
+            budget = job.record.settings.budget
+            settled.append(entrant._replace(settings=updated(settings, budget)))
+        return cls(settled, rounds, checked)
+
+    @property
+    def shared(self) -> Settings[Any]:
+        return self.entrants[0].settings
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """What must not change within one folder. Models and seeds can be added."""
+        return {
+            "data": self.checked.collection.fingerprint,
+            "reading": asdict(self.shared.data),
+            "budget": self.shared.budget,
+            "batch_size": self.shared.batch_size,
+            "training_items": len(self.rounds[0].split.train),
+        }
+
+    def run(self, folder: Path, *, quiet: bool) -> dict[str, list[Outcome]]:
+        """Each model's outcome in each round. Models take turns, to be timed alike."""
+        outcomes: dict[str, list[Outcome]] = {entrant.name: [] for entrant in self.entrants}
+        turns = [(each, entrant) for each in self.rounds for entrant in self.entrants]
+        for at, (each, entrant) in enumerate(turns, 1):
+            file = folder / entrant.folder / each.name / "outcome.json"
+            if not file.exists():
+                log.info("Run %d of %d: %s, %s", at, len(turns), entrant.name, each.name)
+                run = self._trained(entrant, each, RunFolder(file.parent), quiet)
+                write_file(file, json.dumps(self._outcome(run)))
+            outcomes[entrant.name].append(json.loads(file.read_bytes()))
+        return outcomes
+
+    def _trained(self, entrant: Entrant, each: Round, folder: RunFolder, quiet: bool) -> Run:
+        level = log.level
+        log.setLevel(logging.ERROR)
+        try:
+            if folder.record.exists():
+                return api.resume(
+                    folder.path, data=self.checked.collection, report=False, quiet=quiet
+                )
+            data, config = (
+                Surveyed(self.checked, each.split),
+                asdict(replace(entrant.settings, seed=each.seed)),
+            )
+            return api.train(
+                entrant.model, data, out=folder.path, config=config, report=False, quiet=quiet
+            )
+        finally:
+            log.setLevel(level)
+
+    def _outcome(self, run: Run) -> Outcome:
+        record, device = run.record, next(run.model.parameters()).device
+        test = self.checked.collection.subset(record.split.test)
+        source = Source.load(test, record.preprocessing, record.classes, device)
+        start = time.perf_counter()
+        scores = run.model.infer_all(source).scores
+        seconds = time.perf_counter() - start
+        truth, calls = truth_and_calls(scores, source)
+        last = RunFolder(run.path).history()[-1]
+        repeats = sum(each.seed == 0 for each in self.rounds)
+        return {
+            "right": (truth == calls).all(1).int().tolist(),
+            "parameters": run.model.size,
+            "step_seconds": last["seconds"] / last["step"],
+            "items_per_second": len(source) / seconds,
+            **disturbed(run.model, source, ITEMS_DISTURBED // repeats),
+        }

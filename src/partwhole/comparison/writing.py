@@ -1,0 +1,80 @@
+"""A comparison's table and page."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from partwhole.files import write_file
+from partwhole.models.exhibits import Chart, Exhibit, Table
+from partwhole.report import render_comparison
+from partwhole.wording import as_cell, comparison_rows, without_folders
+
+COLUMNS = ("score", "low", "high", "parameters", "step_seconds", "items_per_second")
+
+
+def write_results(folder: Path, results: dict[str, Any]) -> dict[str, Any]:
+    writer = csv.writer(table := io.StringIO())
+    writer.writerow(["model", results["metric"], *COLUMNS[1:]])
+    writer.writerows(
+        [as_cell(m["name"]), *(f"{m[c]:.8g}" for c in COLUMNS)] for m in results["models"]
+    )
+    write_file(folder / "results.csv", table.getvalue())
+    write_file(folder / "results.json", json.dumps(results, indent=2) + "\n")
+    verdict = results["verdict"]
+    for model in results["models"]:
+        verdict = verdict.replace(model["name"], _shown(model["name"]))
+    title, page = f"Do capsules help on {results['data']}?", folder / "report.html"
+    write_file(page, render_comparison(title, verdict, results["method"], list(_exhibits(results))))
+    return results | {"page": str(page)}
+
+
+def _exhibits(results: dict[str, Any]) -> Iterator[Exhibit]:
+    header, *rows = comparison_rows(results)
+    models = {_shown(model["name"]): model for model in results["models"]}
+    best, *others = models
+    yield Table(
+        "Scores",
+        f"Intervals cover the choice of items and of seeds. Guessing gets {results['chance']:.1%}.",
+        header,
+        [[name, *row[1:]] for name, row in zip(models, rows, strict=True)],
+    )
+    gaps = {
+        name: [f"{100 * gap:+.2f}" for gap in models[name]["behind"].values()] for name in others
+    }
+    yield Table(
+        f"How far {best} leads",
+        "In points, paired by item and seed. All the intervals together hold with 95% "
+        "confidence. A lead counts only if its interval is above zero.",
+        ("over", "lead", "interval"),
+        [(name, lead, f"{low} to {high}") for name, (lead, low, high) in gaps.items()],
+    )
+    for name, curve in models[best]["curves"].items():
+        series = {n: (curve["amounts"], m["curves"][name]["values"]) for n, m in models.items()}
+        yield Chart(
+            f"Under {name}",
+            "The mean of all runs, on some of the held-out items.",
+            curve["unit"],
+            curve["metric"],
+            series,
+        )
+    if measures := models[best]["measures"]:
+        yield Table(
+            "Poses, presences and arrangement",
+            "Pose R² is how well a movement can be read from the change in the embedding. "
+            "Presence change is how much the best score moves with it. Rearranged AUC is how well "
+            "that score tells real images from ones whose quarters are swapped: 0.5 is not at all.",
+            ("", *models),
+            [
+                (n.replace("_", " "), *(f"{m['measures'][n]:.3f}" for m in models.values()))
+                for n in measures
+            ],
+        )
+
+
+def _shown(name: str) -> str:
+    """A setting may be a path, of which a page shows only the end."""
+    pieces = (piece.partition("=") for piece in name.split(":"))
+    return ":".join(field + sign + without_folders(value) for field, sign, value in pieces)

@@ -1,0 +1,165 @@
+"""Series of one or more channels, brought to one length and scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.source import Preprocessing
+from partwhole.errors import DataError, SettingError, Unreadable
+from partwhole.geometry import resample
+from partwhole.settings import Augment, DataSettings
+
+LONGEST_DEFAULT = 8192
+Signals = Float[Tensor, "batch channels length"]
+
+
+@dataclass(frozen=True)
+class SignalFormat(Preprocessing):
+    """A signal is [length], [channels, length] or [length, channels]. NaN may pad its end.
+
+    It is stretched to `length`, and each channel is standardised as the training part was.
+    """
+
+    noun = "signals"
+    suffixes = frozenset({".npy"})
+    options = ("length", "augment")
+
+    length: int
+    mean: Sequence[float]
+    deviation: Sequence[float]
+    augment: Augment = "none"
+    multi_label: bool = False
+
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.channels, self.length
+
+    def __str__(self) -> str:
+        return f"signals of {self.length:,} steps" + f" and {self.channels} channels" * (
+            self.channels > 1
+        )
+
+    @classmethod
+    def survey(cls, collection: Collection, settings: DataSettings) -> "SignalSurvey":
+        if settings.augment not in (None, "none", "warp"):
+            raise SettingError("For signals, --data.augment is none or warp.")
+        return SignalSurvey(collection.name, _read_all(collection, None), settings)
+
+    def is_one_item(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 1 or (len(shape) == 2 and self.channels in shape)
+
+    def load(self, collection: Collection) -> Tensor:
+        mean, deviation = (np.array(values)[:, None] for values in (self.mean, self.deviation))
+        # In float64 until centred, for readings that lie far from zero.
+        scaled = (
+            torch.from_numpy((s - mean) / deviation) for s in _read_all(collection, self.channels)
+        )
+        return torch.stack([_stretched(signal.float(), self.length) for signal in scaled])
+
+    def vary(self, inputs: Signals) -> Signals:
+        """Stretch by up to 10%, shift by up to 5%, and scale by up to 10% about the mean."""
+        if self.augment == "none":
+            return inputs
+        stretch, shift, gain = 0.1 * (2 * torch.rand(3, len(inputs)) - 1)
+        lookup = torch.eye(2, 3).repeat(len(inputs), 1, 1)
+        lookup[:, 0, 0], lookup[:, 0, 2] = 1 + stretch, shift
+        moved = resample(inputs[:, :, None], lookup.to(inputs), outside="border")[:, :, 0]
+        return moved * (1 + gain.to(inputs))[:, None, None]
+
+    def drawn(self, inputs: Signals) -> Tensor:
+        """A line for each of the first three channels, over three deviations each way."""
+        height, width = 64, 128
+        levels = (height - 1) * (0.5 - inputs[:, :3].float().cpu() / 6).clamp(0, 1)
+        if self.length < width:
+            levels = _stretched(levels.flatten(0, 1), width).unflatten(0, levels.shape[:2])
+        ends = torch.stack([levels, torch.cat([levels[..., 1:], levels[..., -1:]], 2)])
+        top, bottom = (
+            -F.adaptive_max_pool1d(-ends.amin(0), width),
+            F.adaptive_max_pool1d(ends.amax(0), width),
+        )
+        rows = torch.arange(height)[:, None]
+        ink = (rows >= top[:, :, None] - 0.7) & (rows <= bottom[:, :, None] + 0.7)
+        absorbed = torch.tensor([[0.9, 0.6, 0.3], [0.1, 0.55, 0.95], [0.85, 0.4, 0.85]])
+        return (1 - torch.einsum("bchw,ck->bkhw", ink.float(), absorbed[: ink.shape[1]])).clamp(
+            0, 1
+        )
+
+
+def _stretched(signal: Tensor, length: int) -> Tensor:
+    if signal.shape[1] == length:
+        return signal
+    row: Tensor = F.interpolate(signal[None, :, None], (1, length), mode="bilinear", antialias=True)
+    return row[0, :, 0]
+
+
+def _read(item: Item, channels: int | None) -> Array:
+    values = item.content
+    if isinstance(values, Path):
+        with values.open("rb") as file:
+            values = np.lib.format.read_array(file, allow_pickle=False)
+    if values.ndim not in (1, 2) or values.dtype.kind not in "buif":
+        raise ValueError(f"has shape {values.shape}, not numbers [length] or [channels, length]")
+    signal = np.atleast_2d(values).astype(float)
+    if len(signal) != (channels or min(signal.shape)):
+        signal = signal.T
+    if channels and len(signal) != channels:
+        raise ValueError(f"has shape {values.shape}, but the model takes {channels} channels")
+    signal = signal[:, : 1 + np.flatnonzero(~np.isnan(signal).all(0)).max(initial=-1)]
+    if signal.shape[1] == 0:
+        raise ValueError("is empty")
+    if (gaps := ~np.isfinite(signal).all(0)).any():
+        raise ValueError(f"has a missing or infinite value at step {gaps.argmax() + 1:,}")
+    return signal
+
+
+def _read_all(collection: Collection, channels: int | None) -> list[Array]:
+    signals, problems = [], {}
+    for item in collection.items:
+        try:
+            signals.append(_read(item, channels))
+        except (OSError, ValueError, EOFError) as error:
+            problems[item.name] = str(error)
+    if problems:
+        raise Unreadable(collection.name, problems)
+    return signals
+
+
+@dataclass(frozen=True)
+class SignalSurvey:
+    name: str
+    signals: list[Array]
+    settings: DataSettings
+
+    def copies(self) -> Array:
+        return np.empty((0, 2), int)
+
+    def facts(self) -> dict[str, str]:
+        lengths = [signal.shape[1] for signal in self.signals]
+        ends = dict.fromkeys(f"{end:,}" for end in (min(lengths), max(lengths)))
+        return {"sizes": f"{' to '.join(ends)} steps"}
+
+    def preprocessing(self, train: Sequence[int]) -> SignalFormat:
+        if len(counts := sorted({len(signal) for signal in self.signals})) > 1:
+            mixed = " and ".join(map(str, counts))
+            raise DataError(f"{self.name} mixes signals of {mixed} channels. Give them one number.")
+        known = [self.signals[at] for at in train]
+        usual = min(int(np.median([signal.shape[1] for signal in known])), LONGEST_DEFAULT)
+        values = np.concatenate(known, 1)
+        deviation = np.where(np.ptp(values, axis=1) > 0, values.std(1), 1)
+        return SignalFormat(
+            self.settings.length or usual,
+            values.mean(1).tolist(),
+            deviation.tolist(),
+            self.settings.augment or "warp",
+        )

@@ -1,0 +1,138 @@
+"""Texts as tokens, from a vocabulary that is learned or that comes with an encoder."""
+
+import logging
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Encoding, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from torch import Tensor
+
+from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.source import Preprocessing
+from partwhole.errors import Unreadable
+from partwhole.settings import DataSettings
+
+log = logging.getLogger("partwhole")
+
+PADDING, UNKNOWN = -1, "[UNK]"
+MOST_TOKENS, LARGEST_VOCABULARY = 512, 30_000
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]"
+CHARACTERS_PER_TOKEN = 50
+"""So many characters are read for each token that is kept, which bounds the work on a huge text."""
+
+
+@dataclass(frozen=True)
+class TextFormat(Preprocessing):
+    """A text becomes the ids of its first `length` tokens. `PADDING` fills out shorter ones."""
+
+    noun = "texts"
+    suffixes = frozenset({".txt", ".text", ".md"})
+    options = ("length",)
+
+    length: int
+    tokenizer: str
+    """In the JSON of the `tokenizers` library."""
+    encoder: dict[str, Any] | None = None
+    """The architecture of the pretrained encoder that the tokens are for, if there is one."""
+    multi_label: bool = False
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_str(self.tokenizer)
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.length)
+        return tokenizer
+
+    @property
+    def vocabulary(self) -> int:
+        return int(self._tokenizer.get_vocab_size())
+
+    def __str__(self) -> str:
+        return f"texts in a vocabulary of {self.vocabulary:,}"
+
+    @classmethod
+    def survey(cls, collection: Collection, settings: DataSettings) -> "TextSurvey":
+        return TextSurvey(_texts(collection), settings.length or MOST_TOKENS)
+
+    def is_one_item(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 0
+
+    def _encoded(self, texts: list[str]) -> list[Encoding]:
+        most = CHARACTERS_PER_TOKEN * self.length
+        return list(self._tokenizer.encode_batch([text[:most] for text in texts]))
+
+    def load(self, collection: Collection) -> Tensor:
+        texts, rows, cut = _texts(collection), [], 0
+        for start in range(0, len(texts), 1000):
+            encoded = self._encoded(texts[start : start + 1000])
+            rows += [torch.tensor(each.ids or [0], dtype=torch.int32) for each in encoded]
+            cut += sum(bool(each.overflowing) for each in encoded)
+        if cut:
+            log.warning("%s texts are read only as far as token %d.", f"{cut:,}", self.length)
+        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)
+
+    def unpack(self, rows: Tensor) -> Tensor:
+        return rows[:, : max(int((rows != PADDING).any(0).sum()), 1)].long()
+
+    def pieces(self, item: Item) -> list[str]:
+        """The text as it was written, cut where each token ends."""
+        (encoded,) = self._encoded([text := str(item.content)])
+        ends = np.maximum.accumulate([0, *(end for _, end in encoded.offsets)]).tolist()
+        return [text[start:end] for start, end in pairwise(ends)] or [text]
+
+
+def _texts(collection: Collection) -> list[str]:
+    texts, problems = [], {}
+    for item in collection.items:
+        if not isinstance(item.content, np.ndarray) or item.content.dtype.kind != "U":
+            problems[item.name] = "is not a text"
+        elif not (text := str(item.content)):
+            problems[item.name] = "is empty"
+        else:
+            texts.append(text.encode(errors="replace").decode())
+    if problems:
+        raise Unreadable(collection.name, problems)
+    return texts
+
+
+def learned_tokenizer(texts: Sequence[str]) -> str:
+    """The lower-cased words that are seen twice. In a script without spaces, each letter is one."""
+    tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+    letters = pre_tokenizers.Split(Regex(UNSPACED), "isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([letters, pre_tokenizers.Whitespace()])
+    trainer = trainers.WordLevelTrainer(
+        vocab_size=LARGEST_VOCABULARY,
+        min_frequency=2,
+        special_tokens=[UNKNOWN],
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return str(tokenizer.to_str())
+
+
+@dataclass(frozen=True)
+class TextSurvey:
+    texts: list[str]
+    length: int
+
+    def copies(self) -> Array:
+        """Texts that differ only in case and spacing."""
+        first: dict[str, int] = {}
+        plain = (" ".join(unicodedata.normalize("NFKC", t).casefold().split()) for t in self.texts)
+        pairs = [(first.setdefault(text, at), at) for at, text in enumerate(plain)]
+        return np.array([(a, b) for a, b in pairs if a != b], int).reshape(-1, 2)
+
+    def facts(self) -> dict[str, str]:
+        least, middle, most = np.quantile([len(text) for text in self.texts], [0, 0.5, 1])
+        return {"sizes": f"{least:,.0f} to {most:,.0f} characters, typically {middle:,.0f}"}
+
+    def preprocessing(self, train: Sequence[int]) -> TextFormat:
+        most = CHARACTERS_PER_TOKEN * self.length
+        return TextFormat(self.length, learned_tokenizer([self.texts[at][:most] for at in train]))

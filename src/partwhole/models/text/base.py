@@ -1,0 +1,109 @@
+"""What the text models share: embeddings, phrases, and showing texts."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from partwhole.data import Collection, Preprocessing, Source, TextFormat
+from partwhole.data.texts import PADDING
+from partwhole.models.base import Task
+from partwhole.models.classifier import Classifier
+from partwhole.models.exhibits import Exhibit, Passages
+from partwhole.models.optimizers import MuonAdamW
+from partwhole.models.text.config import TextConfig
+from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder, for_encoder
+
+Vectors = Float[Tensor, "batch tokens width"]
+
+
+def windows(values: Tensor, size: int) -> Tensor:
+    """Each token's values and its neighbours', joined on axis 2, with zeros beyond the ends."""
+    padded = F.pad(values, (0, 0) * (values.ndim - 2) + ((size - 1) // 2, size // 2))
+    return torch.cat([padded.narrow(1, start, values.shape[1]) for start in range(size)], 2)
+
+
+class Phrases(nn.Module):
+    """A convolution over `size` tokens. Its norm is within each token, so padding never enters."""
+
+    def __init__(
+        self, size: int, width: int, config: TextConfig, *, normalised: bool = True
+    ) -> None:
+        super().__init__()
+        self.size = size
+        norm = nn.LayerNorm(config.filters) if normalised else nn.Identity()
+        self.layers = nn.Sequential(
+            nn.Linear(size * width, config.filters), norm, nn.ReLU(), nn.Dropout(config.dropout / 2)
+        )
+
+    def forward(self, vectors: Vectors) -> Vectors:
+        phrases: Tensor = self.layers(windows(vectors, self.size))
+        return phrases
+
+
+class TextClassifier(Classifier):
+    reads = TextFormat
+    several_labels = True
+
+    @classmethod
+    def plan_task(
+        cls, config: Any, preprocessing: Preprocessing, data: Collection
+    ) -> tuple[Any, Task]:
+        assert isinstance(preprocessing, TextFormat)
+        texts = for_encoder(preprocessing, config.encoder) if config.encoder else preprocessing
+        return super().plan_task(config, texts, data)
+
+    def __init__(self, config: TextConfig, task: Task) -> None:
+        super().__init__(config, task)
+        assert isinstance(task.preprocessing, TextFormat)
+        self.texts = texts = task.preprocessing
+        self.encoder = (
+            PretrainedEncoder(texts.encoder)
+            if texts.encoder
+            else Embeddings(texts.vocabulary, config.embedding, config.word_dropout)
+        )
+
+    def fetch(self) -> None:
+        if isinstance(self.encoder, PretrainedEncoder):
+            self.encoder.fetch(self.config.encoder)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.texts.encoder and self.config.encoder_rate == 0:
+            self.encoder.eval().requires_grad_(False)
+        return self
+
+    def tokens(self, ids: Ids) -> tuple[Vectors, Mask]:
+        """Each token's vector, which is zero for padding, and which tokens are real."""
+        mask = ids != PADDING
+        vectors = F.dropout(
+            self.encoder(ids.clamp_min(0), mask), self.config.dropout, self.training
+        )
+        return vectors * mask[..., None], mask
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        epochs, least = (3, 100) if self.texts.encoder else (20, 300)
+        return min(max(epochs * steps_per_epoch, least), 6000)
+
+    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
+        slow = set(self.encoder.parameters()) if self.texts.encoder else set()
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in self.parameters() if (p in slow) == is_slow], "lr": rate}
+            for is_slow, rate in ((False, lr), (True, lr * self.config.encoder_rate))
+        ]
+        return MuonAdamW(groups, lr, weight_decay=0.05)
+
+    def show(
+        self,
+        title: str,
+        caption: str,
+        source: Source,
+        indices: Tensor,
+        notes: Sequence[Sequence[str]],
+    ) -> Exhibit:
+        return Passages(
+            title, caption, [str(source.items[at].content) for at in indices.tolist()], notes
+        )

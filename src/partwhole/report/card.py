@@ -1,0 +1,67 @@
+"""A run's model card: the README.md that the Hugging Face Hub shows."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from partwhole.files import write_file
+from partwhole.models import find_system
+from partwhole.models.base import Model
+from partwhole.training.record import Record
+from partwhole.wording import shown_metrics
+
+MOST_LABELS = 100
+
+
+def _sealed(text: str) -> str:
+    digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+    return (
+        f"{text}<!-- Written by partwhole, which leaves it alone once it is edited. {digest} -->\n"
+    )
+
+
+def write_card(
+    path: Path, record: Record, model: Model, evaluation: Mapping[str, Any] | None
+) -> None:
+    if path.exists():
+        old = path.read_text(encoding="utf-8", errors="replace")
+        if old != _sealed(old.rpartition("<!-- Written")[0]):
+            return
+    write_file(path, _sealed(_card(record, model, evaluation)))
+
+
+def _card(record: Record, model: Model, evaluation: Mapping[str, Any] | None) -> str:
+    """Users' words stand only in an indented block, where Markdown keeps them as text."""
+    split, ((unit, amount),) = record.split, record.settings.budget.items()
+    lines = [
+        *("---", "library_name: partwhole", f"tags: [{json.dumps(record.model)}]", "---", ""),
+        *(f"# {record.model}", "", find_system(record.model).summary, ""),
+        f"It has {model.size:,} parameters and takes {record.preprocessing}. It was trained with "
+        f"the {record.preset} preset for {amount:,g} {unit}, on {len(split.train):,} items, by "
+        f"partwhole {record.versions['partwhole']}.",
+        *(
+            "",
+            "```python",
+            "import partwhole as pw",
+            "",
+            'run = pw.load("hf://OWNER/NAME")  # Or this folder.',
+        ),
+        *(f"run.{'predict' if model.labels else 'embed'}(inputs)", "```", ""),
+    ]
+    if model.labels:
+        names = json.dumps(list(model.labels[:MOST_LABELS]), ensure_ascii=False)
+        more = f" The first {MOST_LABELS} are:" * (len(model.labels) > MOST_LABELS)
+        lines += ["## Labels", "", f"{model.score_meaning}{more}".strip(), "", f"    {names}", ""]
+    if evaluation:
+        lines += [
+            "## Scores",
+            "",
+            f"On the {evaluation['count']:,} items of the {evaluation['split']} split.",
+            "",
+        ]
+        lines += ["| Measure | Value | 95% interval |", "|---|---|---|"]
+        lines += [*(f"| {' | '.join(row)} |" for row in shown_metrics(evaluation)), ""]
+    limits = "Scores hold only for data like the training data. Any other input still gets some."
+    return "\n".join([*lines, "## Limits", "", limits, "", ""])
