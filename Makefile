@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-timm lint sanitize
+.PHONY: setup demo test test-timm test-install lint sanitize bench docs dist
 
 setup: $(INSTALLED)
 
@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/partwhole train capsnet mnist-mini --minutes 1
 
 test: setup
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist worksteal
 
 # timm's torchvision does not import beside the pinned CPU build of torch, so it gets an
 # environment of its own. This takes several GB, and fetches weights.
@@ -24,6 +24,29 @@ test-timm:
 	build/timm/bin/python -m pip install --quiet '.[timm]' pytest
 	build/timm/bin/python -c 'import timm'
 	build/timm/bin/python -m pytest -q tests/test_features.py -k backbone
+
+# Installs the wheel, a git URL and a build without a compiler, outside the checkout.
+test-install: dist
+	tests/install.sh
+
+dist: setup
+	$(BIN)/python -m build
+
+docs: setup
+	$(BIN)/mkdocs build --strict
+
+# Only labml-nn's routing layer is used, and that needs nothing but torch.
+bench: setup
+	$(BIN)/python -m pip install --quiet --no-deps labml-nn fpsample
+	$(BIN)/python benchmarks/speed.py --page docs/performance.md $(BENCH_FLAGS)
+
+# `make bundle-capsnet` and `make bundle-scae` each rebuild a bundled run.
+MINUTES_capsnet := 5
+MINUTES_scae := 10
+bundle-%: setup
+	rm -rf build/$*-mnist
+	$(BIN)/partwhole train $* mnist --data.ink --minutes $(MINUTES_$*) --out build/$*-mnist
+	cd build/$*-mnist && cp run.json model.safetensors metrics.jsonl README.md ../../src/partwhole/bundled/$*-mnist
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,12 +1,9 @@
 #!/usr/bin/env bash
-# The runs behind the published accuracies: about three hours.
-# Give the folder that holds modelnet10.npz and modelnet40.npz, and Omniglot's folder of alphabets.
+# The runs behind the published accuracies: about four hours.
+# Give the folder that holds modelnet10.npz and modelnet40.npz, Omniglot's folder of alphabets,
+# GunPoint_TRAIN.txt, and the table that trec.py writes.
 set -euo pipefail
 
-partwhole train capsnet mnist-mini --minutes 1
-for data in mnist fashion-mnist; do
-  partwhole train capsnet "$data" --minutes 5
-done
 for seed in 0 1 2; do
   partwhole train scae mnist --minutes 10 --seed "$seed"
 done
@@ -14,6 +11,19 @@ OMP_NUM_THREADS=1 partwhole train scae fashion-mnist --minutes 10
 OMP_NUM_THREADS=1 partwhole train ccae constellations --minutes 10
 
 export OMP_NUM_THREADS=1
+partwhole train capsnet mnist-mini --minutes 1
+partwhole train capsnet mnist --minutes 5 --data.ink
+partwhole train capsnet fashion-mnist --minutes 5
+partwhole train capsnet multimnist --minutes 15
+for model in capsnet cnn; do
+  partwhole train "$model" mnist-affine --minutes 5
+done
+partwhole train capsnet "$3" --minutes 1
+partwhole train efficient-capsnet mnist --minutes 10
+partwhole train matrix-capsnet mnist --minutes 15
+partwhole train text-capsnet "$4" --minutes 5
+partwhole train text-capsnet "$4" --minutes 5 --model.encoder sentence-transformers/all-MiniLM-L6-v2
+partwhole train scae mnist --minutes 10 --data.ink
 for transform in shift affine; do
   partwhole train tae mnist --model.transform "$transform" --minutes 5
 done

@@ -1,6 +1,8 @@
 """Check that each published preset learns: a short real run beside the untrained model.
 
 python benchmarks/presets.py [MODEL ...]
+
+text-capsnet needs the trec.csv that benchmarks/trec.py writes.
 """
 
 import json
@@ -22,6 +24,9 @@ FEW = {
 }
 CHECKS = [
     ("capsnet", PUBLISHED, "mnist-mini", {"steps": 30, "batch_size": 16}),
+    ("efficient-capsnet", ["paper"], "mnist-mini", {"steps": 100}),
+    ("matrix-capsnet", ["paper", "paper-small"], "few digits", {"steps": 150, "batch_size": 8}),
+    ("text-capsnet", ["paper", "paper-a"], "trec.csv", {"steps": 100, "batch_size": 16}),
     ("scae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
     ("pcae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
     ("ccae", PUBLISHED, "constellations", {"steps": 500}),

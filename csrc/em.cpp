@@ -2,8 +2,8 @@
 //
 // A part is its pose, then its presence. A whole is its mean, its precision, then a logit. For each
 // part, the kernel casts the votes for every whole that sees it, shares the part among those by
-// softmax(logit - Σ precision gap²), and adds share * presence * (gap, gap², 1) to their sums, where
-// gap = vote - mean. Each vector lane is a sample.
+// softmax(logit - Σ precision gap²), and adds share * presence * (gap, gap², 1) to their sums,
+// where gap = vote - mean. Each vector lane is a sample.
 #include "binding.h"
 #include "parallel.h"
 #include "wide.h"
@@ -200,9 +200,21 @@ void with_stepper(const Input<3>& parts, const Input<4>& weight, const Places<2>
   auto size = [](const auto& array, int axis) { return Index(array.shape(axis)); };
   require(weight.size() > 0 && wiring.size() > 0 && threads > 0, "sizes must be positive");
   const Index K = size(weight, 2), D = size(weight, 3), R = (size(parts, 2) - 1) / K;
-  const Round r{parts.data(),    weight.data(),   offsets.data(), wholes.data(),
-                wiring.data(),   size(parts, 0),  size(parts, 1), size(wiring, 0),
-                size(wiring, 1), size(weight, 0), size(weight, 1), R, K, D, threads};
+  const Round r{parts.data(),
+                weight.data(),
+                offsets.data(),
+                wholes.data(),
+                wiring.data(),
+                size(parts, 0),
+                size(parts, 1),
+                size(wiring, 0),
+                size(wiring, 1),
+                size(weight, 0),
+                size(weight, 1),
+                R,
+                K,
+                D,
+                threads};
   require(R > 0, "a pose needs rows");
   require_shape("parts", parts, {r.batch, r.count, R * K + 1});
   require_shape("offsets", offsets, {r.seen, R * D});

@@ -37,8 +37,8 @@ struct Network {
       const float* origin = origins + (b * centres + centre + row / k) * first * CHUNK;
       for (Index s = 0; s < first; ++s)
         for (int v = 0; v < 2; ++v)
-          x[row * first + s].v[v] = load<Vec>(own + s * CHUNK + v * LANES) -
-                                    load<Vec>(origin + s * CHUNK + v * LANES);
+          x[row * first + s].v[v] =
+              load<Vec>(own + s * CHUNK + v * LANES) - load<Vec>(origin + s * CHUNK + v * LANES);
     }
     for (Index l = 0; l < depth; ++l, x += room()) {
       const Index out = spans[l + 1], in = width(l), size = rows * spans[l];

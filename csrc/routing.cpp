@@ -200,7 +200,8 @@ class Router : Routing {
           std::fill_n(run, width, Pack{});
           for (Index part = start; part < std::min(start + RUN, end); part += BLOCK) {
             const Index count = std::min(BLOCK, end - part);
-            Tile(tile, batch).gather(poses + part * K(), parts * K(), count * K(), pose_rows[worker]);
+            Tile(tile, batch)
+                .gather(poses + part * K(), parts * K(), count * K(), pose_rows[worker]);
             add(tile, part, count, worker, run);
           }
           for (Index n = 0; n < width && run != sum; ++n) sum[n] += run[n];

@@ -91,11 +91,10 @@ using View = nb::ndarray<Float, nb::ndim<4>, nb::device::cpu>;
 template <bool Adjoint, class Maps, class Spectra>
 void run(Maps maps, Spectra spectra, Input<2> matrix, Index step, Index margin, int threads) {
   auto size = [](const auto& array, int axis) { return Index(array.shape(axis)); };
-  const Tiling t{size(maps, 0),   size(maps, 1),    size(maps, 2),
-                 size(maps, 3),   size(spectra, 3), size(spectra, 4),
-                 size(matrix, 0), size(matrix, 1),  step,
-                 margin,          maps.stride(0),   maps.stride(1),
-                 maps.stride(2),  matrix.data()};
+  const Tiling t{
+      size(maps, 0),    size(maps, 1),   size(maps, 2),   size(maps, 3), size(spectra, 3),
+      size(spectra, 4), size(matrix, 0), size(matrix, 1), step,          margin,
+      maps.stride(0),   maps.stride(1),  maps.stride(2),  matrix.data()};
   require(maps.size() == 0 || t.channels == 1 || maps.stride(3) == 1, "channels must be last");
   require(matrix.size() > 0 && std::max(t.points, t.reach) <= LARGEST, "tiles are 1 to 12 wide");
   require_shape("spectra", spectra, {t.points, t.points, t.batch, t.down, t.across, t.channels});

@@ -48,7 +48,7 @@ ALWAYS_INLINE Wide<N> each(Function function, const Wide<N>& first, const Others
     return each([b](Vec x) { return x op b; }, a);                        \
   }                                                                       \
   template <int N, class Other>                                           \
-  ALWAYS_INLINE Wide<N>& operator op##=(Wide<N>& a, const Other& b) {     \
+  ALWAYS_INLINE Wide<N>& operator op## = (Wide<N> & a, const Other& b) {  \
     return a = a op b;                                                    \
   }
 WIDE_OPERATOR(+)

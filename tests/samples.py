@@ -1,7 +1,5 @@
 """Small data sets and checks that many tests share."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from PIL import Image
@@ -11,6 +9,7 @@ import partwhole as pw
 from partwhole.data import ImageFormat
 from partwhole.models import find_system
 from partwhole.models.base import Task
+from partwhole.settings import updated
 
 NAMES = np.array(["bar", "box", "post"])
 
@@ -60,7 +59,7 @@ def build(name, shape=(1, 28, 28), classes=10, preset="default", **settings):
     system = find_system(name)
     model_class = system.model_class()
     task = Task(ImageFormat(*shape), [str(index) for index in range(classes)])
-    config = replace(system.preset(preset).model, **settings)
+    config = updated(system.preset(preset).model, settings)
     return model_class(model_class.adapt(config, task), task)
 
 

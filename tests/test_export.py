@@ -51,7 +51,7 @@ def test_every_model(name):
 def test_other_images_go_in_as_floats_in_their_own_range(scale):
     x, y = shapes(30)
     x = (np.stack([x, x[:, ::-1], x[:, :, ::-1]], -1) * scale).astype(np.float32)
-    run = train_tiny("cnn", (x, y))
+    run = train_tiny("cnn", (x, y), reading={"ink": scale > 1})
     assert_agrees(exported(run), run, x, x)
 
 

@@ -28,8 +28,11 @@ def test_the_bundled_runs_are_small_and_hold_no_paths():
 
 def test_the_bundled_classifier_reads_digits(digits, capsys):
     Image.fromarray(digits[0].content).save("digit.png")
-    assert main(["predict", "capsnet-mnist", "digit.png", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)[0]["label"] == digits[0].label
+    Image.fromarray(200 - digits[0].content // 2).resize((300, 300)).convert("RGB").save(
+        "paper.jpg"
+    )
+    assert main(["predict", "capsnet-mnist", "digit.png", "paper.jpg", "--json"]) == 0
+    assert [row["label"] for row in json.loads(capsys.readouterr().out)] == [digits[0].label] * 2
     assert pw.load("capsnet-mnist").evaluate("mnist-mini")["accuracy"] > 0.98
     with pytest.raises(pw.RunError, match="bundled run capsnet-mnist"):
         pw.load("capsnet-mnst")

@@ -13,7 +13,8 @@ from partwhole.sklearn import CapsuleClassifier, CapsuleClusterer, CapsuleEmbedd
 
 TINY_SCAE = {"model": TINY["scae"], "data": {"size": 8}}
 ORDINARY = {"steps": 1, "batch_size": 8}
-NOT_FOR_TABLES = "It asks a network for images, after one step, to fit a table of two columns."
+NOT_FOR_TABLES = {"check_clustering": "It asks for clusters of points, and scae looks for strokes."}
+LEARNING = ("check_classifiers_train", "check_classifiers_classes")
 
 
 @parametrize_with_checks(
@@ -22,13 +23,12 @@ NOT_FOR_TABLES = "It asks a network for images, after one step, to fit a table o
         CapsuleEmbedder(config=TINY_SCAE, **ORDINARY),
         CapsuleClusterer(config=TINY_SCAE, n_clusters=2, **ORDINARY),
     ],
-    expected_failed_checks=lambda _: dict.fromkeys(
-        ["check_classifiers_train", "check_classifiers_classes", "check_clustering"], NOT_FOR_TABLES
-    ),
+    expected_failed_checks=lambda _: NOT_FOR_TABLES,
     xfail_strict=False,
 )
 def test_the_checks_of_scikit_learn(estimator, check):
-    check(estimator)
+    budget = {"steps": 60, "batch_size": 32, "lr": 0.02} if check.func.__name__ in LEARNING else {}
+    check(clone(estimator).set_params(**budget))
 
 
 def test_the_classifier_learns_flat_rows_in_a_search_and_keeps_the_type_of_its_labels():

@@ -63,6 +63,8 @@ class DataSettings:
     """Give the model each point's normal too."""
     alpha: bool = False
     """Keep the transparency of images, as a fourth channel."""
+    ink: bool = False
+    """Read images as ink on a plain ground, so that dark on light is the same as light on dark."""
     path_column: str | None = None
     """The column of a table that holds the files, if its name is not a usual one."""
     text_column: str | None = None

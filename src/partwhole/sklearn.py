@@ -5,8 +5,9 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import (
@@ -38,47 +39,37 @@ __all__ = ["CapsuleClassifier", "CapsuleClusterer", "CapsuleEmbedder"]
 SMALLEST_SIDE = 8
 
 
+@dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    """The keywords are those of `partwhole.train`, and None leaves one as the preset has it.
+    """The keywords are those of `partwhole.train` but `devices`. None leaves the preset's value.
 
     `x` holds an item in each row, or for a text model, strings. A flat row is given `shape`. By
     default it is a square image if it can be one of 8 x 8 or more, and otherwise a signal.
     `run_` is the trained run. Without `out`, its folder lasts as long as it does.
     """
 
-    _usual_model: str
+    _usual_model: ClassVar[str]
 
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        preset: str = "default",
-        config: Mapping[str, Any] | str | None = None,
-        shape: tuple[int, ...] | None = None,
-        epochs: float | None = None,
-        steps: int | None = None,
-        minutes: float | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        seed: int = 0,
-        device: str = "auto",
-        devices: int = 1,
-        accumulate: int = 1,
-        precision: str = "32-true",
-        backend: str = "auto",
-        log_every: int = 50,
-        tensorboard: bool = False,
-        out: str | None = None,
-        report: bool = False,
-        quiet: bool = True,
-    ) -> None:
-        self.model, self.preset, self.config, self.shape = model, preset, config, shape
-        self.epochs, self.steps, self.minutes = epochs, steps, minutes
-        self.batch_size, self.lr, self.seed = batch_size, lr, seed
-        self.device, self.devices, self.accumulate = device, devices, accumulate
-        self.precision, self.backend = precision, backend
-        self.log_every, self.tensorboard = log_every, tensorboard
-        self.out, self.report, self.quiet = out, report, quiet
+    model: str | None = None
+    _: KW_ONLY
+    preset: str = "default"
+    config: Mapping[str, Any] | str | None = None
+    shape: tuple[int, ...] | None = None
+    epochs: float | None = None
+    steps: int | None = None
+    minutes: float | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    seed: int = 0
+    device: str = "auto"
+    accumulate: int = 1
+    precision: str = "32-true"
+    backend: str = "auto"
+    log_every: int = 50
+    tensorboard: bool = False
+    out: str | None = None
+    report: bool = False
+    quiet: bool = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -204,20 +195,13 @@ class CapsuleEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estima
         return self._infer(x).embedding.numpy()
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CapsuleClusterer(ClusterMixin, _Estimator):  # type: ignore[misc]
     """The clusters that `scae` or `pcae` finds. `n_clusters` is the setting `clusters`."""
 
     _usual_model = "scae"
 
-    def __init__(
-        self, model: str | None = None, *, n_clusters: int | None = None, **options: Any
-    ) -> None:
-        super().__init__(model, **options)
-        self.n_clusters = n_clusters
-
-    @classmethod
-    def _get_param_names(cls) -> list[str]:
-        return sorted([*_Estimator._get_param_names(), "n_clusters"])
+    n_clusters: int | None = None
 
     def fit(self, x: Any, y: Any = None) -> Self:
         model = None if self.n_clusters is None else {"clusters": self.n_clusters}

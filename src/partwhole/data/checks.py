@@ -42,7 +42,7 @@ def check_data(
     collection: Collection, kind: type[Preprocessing], settings: DataSettings
 ) -> Checked:
     """Read every item. Those that cannot be read are an error, unless `settings` says to skip."""
-    for name in "size", "length", "augment", "alpha", "points", "up", "normals":
+    for name in "size", "length", "augment", "alpha", "ink", "points", "up", "normals":
         if getattr(settings, name) and name not in kind.options:
             raise SettingError(f"--data.{name} is not for {kind.noun}. Leave it out.")
     tidy_cache(collection)

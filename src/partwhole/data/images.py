@@ -30,7 +30,7 @@ class ImageFormat(Preprocessing):
 
     noun = "images"
     suffixes = SUFFIXES
-    options = ("size", "augment", "alpha")
+    options = ("size", "augment", "alpha", "ink")
     recognises = staticmethod(holds_image)
 
     channels: int
@@ -43,6 +43,8 @@ class ImageFormat(Preprocessing):
     """Whether opacity is kept, as a fourth channel."""
     multi_label: bool = False
     objects: int | None = None
+    ink: bool = False
+    """Whether a pixel becomes its distance from the corners' mean, as a share of the largest."""
     white: int | None = None
     """For pictures that came as floats or wide integers, their white: 1 or 255."""
 
@@ -89,7 +91,12 @@ class ImageFormat(Preprocessing):
         return torch.cat([b / WHITE.get(t, white) for b, t in zip(blocks, exact, strict=True)])
 
     def unpack(self, rows: Tensor) -> Tensor:
-        return rows / 255 if rows.dtype == torch.uint8 else rows
+        images = rows / 255 if rows.dtype == torch.uint8 else rows
+        if not self.ink:
+            return images
+        corners = images[:, :, :: max(self.height - 1, 1), :: max(self.width - 1, 1)]
+        ink = (images - corners.mean((2, 3), keepdim=True)).abs()
+        return ink / ink.amax((1, 2, 3), keepdim=True).clamp_min(1 / 255)
 
     def vary(self, inputs: Tensor) -> Tensor:
         return augment_images(inputs, self.augment)
@@ -207,7 +214,13 @@ class ImageSurvey:
         if levels is None and WHITE.keys().isdisjoint(self.types[index] for index in train):
             white = _picture_white(self.ranges[train, 0].min(), self.ranges[train, 1].max())
         return ImageFormat(
-            max(channels), *self.size, levels, augment, self.settings.alpha, white=white
+            max(channels),
+            *self.size,
+            levels,
+            augment,
+            self.settings.alpha,
+            white=white,
+            ink=self.settings.ink,
         )
 
     def _levels(self, train: Sequence[int]) -> tuple[float, float] | None:

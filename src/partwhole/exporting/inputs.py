@@ -41,7 +41,7 @@ def _images(kind: ImageFormat) -> Entry:
     values = "uint8" if are_bytes else f"float32 from {low:g} to {high:g}"
     return Entry(
         f"[batch, {kind.height}, {kind.width}, {kind.channels}] of {values}",
-        lambda given: (given.movedim(-1, 1).float() - low) / (high - low),
+        lambda given: kind.unpack((given.movedim(-1, 1).float() - low) / (high - low)),
         example,
     )
 
