@@ -22,6 +22,9 @@ def lines(separator, rows=ROWS):
         lines(";").replace(".", ","),
         "".join("  " + "  ".join(f"{float(n):.7e}" for n in row) + "\n" for row in ROWS),
         "\ufeffRecordings of 2026\n\nLabel,t0,t1,t2,t3\n" + lines(",").replace("\n", "\n,,,,\n"),
+        "Recordings,,,,\nMade on,Monday,,,\n" + lines(","),
+        "```csv\n" + lines(",") + "```\n",
+        "t3,t2,t1,t0,label,note\n" + lines(",", [(*row[::-1], "fine") for row in ROWS]),
         "label,0,1,2,3\n" + lines(","),
         "id,a,b,c,d,Class\n" + lines(",", [(at, *row[1:], row[0]) for at, row in enumerate(ROWS)]),
         ",label,0,1,2,3\n" + lines(",", [(at, *row) for at, row in enumerate(ROWS)]),
@@ -38,6 +41,8 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
     [
         (lines(",", [row[1:] for row in ROWS]), "line 1, starts with 0.5, which is not a label"),
         (lines(",").replace("4.5", "4.5x"), "line 2, has '4.5x'"),
+        (lines(",").replace("4.5", '"4,500"'), "line 2, has '4,500'"),
+        (lines(",") + "Total,4,3.5,10.5,3.5", "line 4, is a 'Total' row"),
         (lines(",").replace("4.5", ""), "row 1: has a missing or infinite value at step 2"),
     ],
 )

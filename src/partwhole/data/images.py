@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -45,8 +45,8 @@ class ImageFormat(Preprocessing):
     objects: int | None = None
     ink: bool = False
     """Whether a pixel becomes its distance from the corners' mean, as a share of the largest."""
-    white: int | None = None
-    """For pictures that came as floats or wide integers, their white: 1 or 255."""
+    white: int | None = field(default=None, compare=False)
+    """For pictures that came as floats or wide integers, their white, which only export needs."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

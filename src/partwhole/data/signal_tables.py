@@ -1,12 +1,13 @@
 """A table with a signal on each row: its label first, or in a column that a header names."""
 
 import re
-from collections import Counter
+import unicodedata
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item, Part, label_fields
+from partwhole.data.collection import Array, Item, Part, label_fields, natural_order
 from partwhole.data.number_rows import NUMBER, separator_of
 from partwhole.data.tables import (
     MISSING,
@@ -26,6 +27,7 @@ from partwhole.settings import DataSettings
 
 Line = tuple[int, list[str]]
 PAIRED = re.compile(r"(.+)_train", re.IGNORECASE)
+SUMMARIES = {"total", "sum", "mean", "average"}
 NOT_SIGNAL = {"", "id", "index", "unnamed0", "name", "row"}
 
 
@@ -86,40 +88,59 @@ def _is_number(cell: str) -> bool:
 
 
 def _lines(lines: list[str], path: Path) -> list[Line]:
-    top = [line.replace("−", "-").strip(" ") for line in lines[:ROWS_ABOVE_HEADER]]
-    separator = separator_of(max(top, key=lambda line: sum(map(str.isdigit, line)), default=""))
-    text = "\n".join(line.replace("−", "-").replace("\xa0", " ").strip(" ") for line in lines)
-    return [line for line in records(text, separator or " ", path) if any(line[1])]
+    plain = [unicodedata.normalize("NFKC", line).replace("−", "-").strip(" ") for line in lines]
+    fullest = max(
+        plain[:ROWS_ABOVE_HEADER], key=lambda line: sum(map(str.isdigit, line)), default=""
+    )
+    found = records("\n".join(plain), separator_of(fullest) or " ", path)
+    return [(line, cells) for line, cells in found if any(cells)]
 
 
-def _rows(path: Path, settings: DataSettings, length: int | None) -> list[tuple[Row, Array]]:
+def _header_and_body(path: Path, settings: DataSettings) -> tuple[list[str], list[Line]]:
     lines = _lines(read_text(path, settings.encoding).splitlines(), path)
     first = next((at for at, (_, cells) in enumerate(lines) if _is_signal(cells)), None)
     if first is None:
         raise DataError(f"{path} has no row of numbers. Give a label, then a signal, on each row.")
-    if _is_header(lines[first][1], settings):
-        first += 1
-    header = lines[first - 1][1] if first else []
-    body = [line for line in lines[first:] if line[1] != header]
-    if not body:
+    first += _is_header(lines[first][1], settings)
+    above = lines[first - 1][1] if first else []
+    if not (body := [line for line in lines[first:] if line[1] != above]):
         raise DataError(f"{path} has a header, and no rows.")
-    if len(header) < len(body[0][1]) - 1 or len(header) < 3:  # A title.
-        header = []
+    line, (name, *_) = body[-1]
+    if heading(name) in SUMMARIES and sum(cells[0] == name for _, cells in body) == 1:
+        raise DataError(f"{path}, line {line:,}, is a {name!r} row, not a signal. Remove it.")
+    is_title = sum(map(bool, above)) < max(sum(map(bool, body[0][1])) - 2, 3)
+    return [] if is_title else above, body
+
+
+def _steps(header: list[str], body: list[Line], taken: set[int]) -> list[int]:
+    """The columns of the signal: those with numbers, in the order that a header numbers them."""
+    places = [
+        at
+        for at in range(max(len(cells) for _, cells in body))
+        if at not in taken and any(at < len(cells) and _is_number(cells[at]) for _, cells in body)
+    ]
+    names = [re.fullmatch(r"(\D*)(\d+)", header[at] if at < len(header) else "") for at in places]
+    if all(names) and len({name[1] for name in names if name}) == 1:
+        return sorted(places, key=lambda at: natural_order(header[at]))
+    return places
+
+
+def _rows(path: Path, settings: DataSettings, length: int | None) -> list[tuple[Row, Array]]:
+    header, body = _header_and_body(path, settings)
     columns = {role: at[0] for role, at in columns_of(header, settings).items()}
     for role in "label", "group":
         if (named := getattr(settings, f"{role}_column")) and role not in columns:
             raise DataError(f"{path} has no column {named!r} in a header.")
-    skipped = {at for at, cell in enumerate(header[:2]) if heading(cell) in NOT_SIGNAL}
-    width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
-    if "label" not in columns and width - len(skipped) - len(columns) != length:
-        at = min(set(range(width)) - skipped - set(columns.values()), default=0)
-        _require_labels(path, body, at)
-        columns["label"] = at
-    skipped |= set(columns.values())
+    taken = {at for at, cell in enumerate(header) if heading(cell) in NOT_SIGNAL}
+    taken = taken - {at for at in taken if at and not header[at]} | set(columns.values())
+    if "label" not in columns and len(_steps(header, body, taken)) != length:
+        columns["label"] = next(at for at in count() if at not in taken)
+        _require_labels(path, body, columns["label"])
+    steps = _steps(header, body, taken | set(columns.values()))
     return [
         (
             Row(line, {role: _cell(cells, at) for role, at in columns.items()}),
-            _values([cell for at, cell in enumerate(cells) if at not in skipped], path, line),
+            _values([cells[at] if at < len(cells) else "" for at in steps], path, line),
         )
         for line, cells in body
     ]
@@ -157,12 +178,16 @@ def _require_labels(path: Path, body: list[Line], at: int) -> None:
 
 
 def _values(cells: list[str], path: Path, line: int) -> Array:
-    plain = [
-        "nan" if not cell or MISSING.fullmatch(cell) else cell.replace(",", ".") for cell in cells
-    ]
+    # Beside decimal points, a comma may part thousands, and is refused rather than guessed.
+    decimal = "." if any("." in cell for cell in cells) else ","
+    plain = ["nan" if not c or MISSING.fullmatch(c) else c.replace(decimal, ".") for c in cells]
     try:
         values = np.array(plain, float)
     except ValueError as error:
-        odd = next(cell for cell, text in zip(cells, plain, strict=True) if not _is_number(text))
+        odd = next(
+            cell
+            for cell, text in zip(cells, plain, strict=True)
+            if "," in text or not _is_number(text)
+        )
         raise DataError(f"{path}, line {line:,}, has {odd!r} where a number should be.") from error
     return values[: 1 + np.flatnonzero(~np.isnan(values)).max(initial=-1)]

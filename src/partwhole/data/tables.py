@@ -141,7 +141,9 @@ def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]
 def records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
-        yield from ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        for cells in reader:
+            if not re.fullmatch(r"```\w*", "".join(cells)):  # As copied from a chat or a README.
+                yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
         raise DataError(f"{path}, line {reader.line_num:,}, is not CSV: {error}.") from error
 

@@ -53,6 +53,11 @@ class TextFormat(Preprocessing):
     def vocabulary(self) -> int:
         return int(self._tokenizer.get_vocab_size())
 
+    @property
+    def item_bytes(self) -> int:
+        """Of the longest text once it is embedded, which keeps the batches of inference small."""
+        return 512 * self.length
+
     def __str__(self) -> str:
         return f"texts in a vocabulary of {self.vocabulary:,}"
 

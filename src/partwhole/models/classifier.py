@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import torch
@@ -81,7 +82,7 @@ class Classifier(Model):
 
     def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
         scores = self.infer_all(source).scores
-        # A subclass may have measures of its own.
+        # A subclass from another package may have measures of its own.
         own = self.validate(source) if type(self).validate is not Classifier.validate else {}
         own.pop("threshold", None)
         return verdicts.measures(scores, source, self.positive_index, self.decision_threshold) | own
@@ -135,8 +136,11 @@ class Classifier(Model):
 
     def _map(self, embedding: Tensor, source: Source) -> Exhibit:
         assert source.labels is not None
-        groups = source.labels if source.labels.ndim == 1 else source.labels.argmax(1)
-        return embedding_map(self, source, embedding, groups, self.labels, "class")
+        if source.labels.ndim == 1:
+            return embedding_map(self, source, embedding, source.labels, self.labels, "class")
+        marks, groups = source.labels.unique(dim=0, return_inverse=True)
+        names = [", ".join(compress(self.labels, row)) or "none" for row in marks.tolist()]
+        return embedding_map(self, source, embedding, groups, names, "their classes")
 
     def _mistakes(self, scores: Tensor, source: Source) -> Exhibit:
         assert source.labels is not None

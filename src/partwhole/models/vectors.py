@@ -22,7 +22,7 @@ from partwhole.nn import (
     reconstruction_loss,
 )
 
-DIALLED, MOST_DIALS, MOST_DIALLED_PIXELS = 4, 32, 1_500_000
+DIALLED, MOST_DIALS, MOST_DIALLED_PIXELS = 4, 32, 4_500_000
 
 
 def decoder_defaults(weight: float | None, shrink: int | None, task: Task) -> dict[str, float]:

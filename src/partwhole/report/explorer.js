@@ -46,10 +46,11 @@ function imageStage(tree) {
   const outlines = tree.outlines.map((corners) => corners.map(([x, y]) => [100 * x, height * y]));
   const centres = outlines.map((corners) => [0, 1].map((axis) => sum(corners.map((c) => c[axis])) / corners.length));
   const parts = outlines.map((corners) => make("polygon", { points: corners.join(" ") }));
+  const bottom = centres.some(([, y]) => y > height) ? 1.13 * height : height;
   const branches = make("g");
   const svg = make(
     "svg",
-    { viewBox: `-2 -2 104 ${1.13 * height + 4}`, role: "img", "aria-label": `The parts of ${tree.name}` },
+    { viewBox: `-2 -2 104 ${bottom + 4}`, role: "img", "aria-label": `The parts of ${tree.name}` },
     make("image", { href: tree.image, width: 100, height, preserveAspectRatio: "none" }),
     ...parts,
     branches,

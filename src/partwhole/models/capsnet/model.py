@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from partwhole.data import SignalFormat
 from partwhole.errors import SettingError
 from partwhole.models import trees
+from partwhole.models.adam import PublishedAdam
 from partwhole.models.base import Task
 from partwhole.models.capsnet.config import CapsNetConfig
 from partwhole.models.classifier import FineTuner
@@ -21,7 +22,7 @@ from partwhole.nn.backbones import output_shape, published_stem
 from partwhole.settings import updated
 
 
-class CapsNet(FineTuner, VectorClassifier):
+class CapsNet(PublishedAdam, FineTuner, VectorClassifier):
     """Convolutions, primary capsules, a routed capsule for each class, and a decoder."""
 
     config: CapsNetConfig
@@ -124,13 +125,6 @@ class CapsNet(FineTuner, VectorClassifier):
             [*self.stem, self.primary.conv], self.grid, self.task.image_shape[1:]
         )
 
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if self.config.recipe == "fast":
-            return super().optimizer(lr, batch_size)
-        return torch.optim.Adam(self.parameters(), lr, fused=True)
-
-    def rate(self, step: int, progress: float) -> float:
-        if self.config.recipe == "fast":
-            return super().rate(step, progress)
+    def published_rate(self, step: int, progress: float) -> float:
         # The published 0.96 for every 2,000 of 300,000 steps, stretched over the budget.
         return math.pow(0.96, 150 * progress)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from partwhole.errors import SettingError
+from partwhole.models.adam import PublishedAdam
 from partwhole.models.base import Task
 from partwhole.models.efficient import EfficientConfig
 from partwhole.models.stems import default_stem, feature_size
@@ -16,7 +17,7 @@ from partwhole.ops.numerics import widened
 from partwhole.settings import updated
 
 
-class EfficientCapsNet(VectorClassifier):
+class EfficientCapsNet(PublishedAdam, VectorClassifier):
     """A kernel as large as the map pools each channel, and the results are cut into parts."""
 
     config: EfficientConfig
@@ -72,13 +73,6 @@ class EfficientCapsNet(VectorClassifier):
             torch.unflatten(self.norm(widened(pooled)), 1, (-1, self.config.primary_dim))
         )
 
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if self.config.recipe == "fast":
-            return super().optimizer(lr, batch_size)
-        return torch.optim.Adam(self.parameters(), lr, fused=True)
-
-    def rate(self, step: int, progress: float) -> float:
-        if self.config.recipe == "fast":
-            return super().rate(step, progress)
+    def published_rate(self, step: int, progress: float) -> float:
         # The published 0.97 for each of 150 epochs, stretched over the budget.
         return max(math.pow(0.97, 150 * progress), 0.1)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
 from partwhole.models import trees
+from partwhole.models.adam import PublishedAdam
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import Classifier
 from partwhole.models.exhibits import Exhibit
@@ -19,10 +20,11 @@ from partwhole.nn import MatrixCapsules, MatrixGrid, PrimaryMatrices, Stem, spre
 from partwhole.nn.stem import parse_blocks
 
 
-class MatrixCapsNet(Classifier):
+class MatrixCapsNet(PublishedAdam, Classifier):
     """Convolutions, primary capsules, convolutional capsules, and a capsule for each class."""
 
     config: MatrixConfig
+    penalty = 1e-7
     score_meaning = (
         "A score is the activation of a class's capsule, from 0 to 1. Scores need not sum to 1."
     )
@@ -102,14 +104,7 @@ class MatrixCapsNet(Classifier):
             )
         }
 
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if self.config.recipe == "fast":
-            return super().optimizer(lr, batch_size)
-        return torch.optim.Adam(self.parameters(), lr, weight_decay=2e-7, fused=True)
-
-    def rate(self, step: int, progress: float) -> float:
-        if self.config.recipe == "fast":
-            return super().rate(step, progress)
+    def published_rate(self, step: int, progress: float) -> float:
         # The published 0.96 for every 20,000 steps, stretched over the budget.
         return math.pow(0.96, 30 * progress)
 

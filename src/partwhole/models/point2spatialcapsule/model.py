@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch
 from partwhole.errors import SettingError
+from partwhole.models.adam import PublishedAdam
 from partwhole.models.base import Task
 from partwhole.models.classifier import LENGTHS, PROBABILITIES
 from partwhole.models.exhibits import Exhibit, Sheet
@@ -33,7 +34,7 @@ from partwhole.ops.points import take
 SAMPLES_BETWEEN_DECAYS = 200_000
 
 
-class Point2SpatialCapsule(ShapeModel):
+class Point2SpatialCapsule(PublishedAdam, ShapeModel):
     """Two levels of local features, soft clusters of them, and a capsule for each class."""
 
     config: SpatialCapsuleConfig
@@ -182,17 +183,9 @@ class Point2SpatialCapsule(ShapeModel):
         )
         return batch._replace(inputs=take(batch.inputs, places), labels=labels)
 
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        self._batch_size = batch_size
-        if self.config.recipe == "fast":
-            return super().optimizer(lr, batch_size)
-        return torch.optim.Adam(self.parameters(), lr, fused=True)
-
-    def rate(self, step: int, progress: float) -> float:
+    def published_rate(self, step: int, progress: float) -> float:
         """The published schedule counts samples, and sets batch norm's momentum too."""
-        if self.config.recipe == "fast":
-            return super().rate(step, progress)
-        decays = step * self._batch_size // SAMPLES_BETWEEN_DECAYS
+        decays = step * self.batch_size // SAMPLES_BETWEEN_DECAYS
         for module in self.modules():
             if isinstance(module, nn.BatchNorm1d):
                 module.momentum = max(0.5 ** (decays + 1), 0.01)

@@ -8,7 +8,9 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
+from partwhole.errors import SettingError
 from partwhole.models import trees
+from partwhole.models.adam import PublishedAdam
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import LENGTHS
 from partwhole.models.exhibits import Exhibit
@@ -84,12 +86,14 @@ class Branch(nn.Module):
         return self._route(votes, poses.flatten(1, 2)), votes
 
 
-class TextCapsNet(TextClassifier):
+class TextCapsNet(PublishedAdam, TextClassifier):
     config: TextCapsNetConfig
     score_meaning = LENGTHS
 
     def __init__(self, config: TextCapsNetConfig, task: Task) -> None:
         super().__init__(config, task)
+        if config.encoder and config.recipe != "fast":
+            raise SettingError("A pretrained encoder needs the default preset.")
         wholes = len(task.classes) + config.orphan
         self.branches = nn.ModuleList(
             Branch(size, self.encoder.width, wholes, config, task.backend) for size in config.ngrams
@@ -109,14 +113,8 @@ class TextCapsNet(TextClassifier):
         assert batch.labels is not None
         return {"loss": margin_loss(self.infer(batch.inputs).scores, batch.labels)}
 
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        optimizer = super().optimizer(lr, batch_size)
-        for group in optimizer.param_groups if self.config.recipe == "paper" else ():
-            group["weight_decay"] = 0.0
-        return optimizer
-
-    def rate(self, step: int, progress: float) -> float:
-        return super().rate(step, progress) if self.config.recipe == "fast" else 1
+    def published_rate(self, step: int, progress: float) -> float:
+        return 1
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Exhibit]:
         found = []
