@@ -153,3 +153,11 @@ def test_a_pretrained_encoder_is_stored_whole(monkeypatch):
     )
     assert again.export("a.onnx")["difference"] < 1e-4
     assert str(Path.cwd()).encode() not in Path("a.onnx").read_bytes()
+
+
+def test_unknown_words_go_to_the_common_class():
+    """Repeating the rare class would give it every question about a word that is new."""
+    texts = [f"what is thing{at}" for at in range(200)]
+    run = train_tiny("text-capsnet", (texts, ["rare"] * 20 + ["common"] * 180), WIDE, **LEARN)
+    scores = run.predict("what is caffeine")[0]["scores"]
+    assert run.record.settings.data.balance == "none" and scores["common"] > 2 * scores["rare"]

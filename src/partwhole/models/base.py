@@ -72,6 +72,8 @@ class Model(nn.Module, ABC):
     """One sentence that tells a user how to read `scores`."""
     several_labels: ClassVar[bool] = False
     """Whether it can learn from items that have several classes. Their labels are marks."""
+    repeats_rare: ClassVar[bool] = True
+    """Whether its default preset repeats the items of rare classes."""
     spans_batch: bool = False
     """Whether its loss calls `whole_batch`, and so cannot take a batch in pieces."""
     passes: int = 1

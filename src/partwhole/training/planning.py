@@ -116,7 +116,7 @@ def plan(
     if donor := find_donor(settings):
         settings = donor.suit(settings)
     if model_class.supervised and settings.data.balance is None:
-        balance = "rare" if preset == "default" else "none"
+        balance = "rare" if preset == "default" and model_class.repeats_rare else "none"
         settings = replace(settings, data=replace(settings.data, balance=balance))  # type: ignore[arg-type]
     if not isinstance(data, Surveyed):
         data = Surveyed.of(data, model_class, settings, with_test=with_test)

@@ -47,6 +47,7 @@ class Phrases(nn.Module):
 class TextClassifier(Classifier):
     reads = TextFormat
     several_labels = True
+    repeats_rare = False  # A rare class would take every text whose telling words are unknown.
 
     @classmethod
     def plan_task(
