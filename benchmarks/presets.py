@@ -25,8 +25,9 @@ FEW = {
 CHECKS = [
     ("capsnet", PUBLISHED, "mnist-mini", {"steps": 30, "batch_size": 16}),
     ("efficient-capsnet", ["paper"], "mnist-mini", {"steps": 100}),
-    ("matrix-capsnet", ["paper", "paper-small"], "few digits", {"steps": 150, "batch_size": 8}),
-    ("text-capsnet", ["paper", "paper-a"], "trec.csv", {"steps": 100, "batch_size": 16}),
+    ("matrix-capsnet", ["paper"], "few digits", {"steps": 150, "batch_size": 8}),
+    ("matrix-capsnet", ["paper-small"], "few digits", {"steps": 400, "batch_size": 16}),
+    ("text-capsnet", ["paper", "paper-a"], "trec.csv", {"steps": 300, "batch_size": 16}),
     ("scae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
     ("pcae", PUBLISHED, "mnist-mini", {"steps": 200, "batch_size": 32}),
     ("ccae", PUBLISHED, "constellations", {"steps": 500}),

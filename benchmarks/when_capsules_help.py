@@ -6,6 +6,7 @@
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -55,6 +56,17 @@ def singles_then_pairs():
     return data
 
 
+def best_two(data, folder):
+    """The same runs, told that there are two digits, so that the threshold plays no part."""
+    for model in sorted(path for path in Path(folder).iterdir() if path.is_dir()):
+        shares = []
+        for run in sorted(model.iterdir()):
+            scores = (row["scores"] for row in pw.load(run).predict(data["x_test"]))
+            pairs = zip(scores, data["y_test"], strict=True)
+            shares.append(np.mean([set(sorted(s, key=s.get)[-2:]) == set(y) for s, y in pairs]))
+        print(model.name, "by its two best scores:", *(f"{share:.1%}" for share in shares))
+
+
 def random_labels():
     images = [item.content for item in NAMED["mnist-mini"]()[:3000]]
     return images, np.random.default_rng(0).integers(0, 2, len(images))
@@ -80,5 +92,8 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or SETTINGS:
         data, options = SETTINGS[name]
         options = {"models": ["capsnet"], "out": f"runs/compare-{name}", "quiet": True} | options
-        results = pw.compare(data() if callable(data) else data, **options)
+        data = data() if callable(data) else data
+        results = pw.compare(data, **options)
         print(name, describe_comparison(results), sep="\n", flush=True)
+        if name == "singles-then-pairs":
+            best_two(data, options["out"])

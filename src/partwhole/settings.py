@@ -78,7 +78,7 @@ class DataSettings:
     positive: str | None = None
     """Of two classes, the one that sensitivity is about. By default yes, 1 or the like."""
     balance: Literal["none", "rare"] | None = None
-    """Whether training repeats the items of rare classes. The default preset does, but for texts."""
+    """Whether training repeats the items of rare classes. The default does, but for texts."""
     skip_bad: bool = False
     """Leave out the files that cannot be read, and count them, instead of stopping."""
 

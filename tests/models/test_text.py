@@ -161,3 +161,12 @@ def test_unknown_words_go_to_the_common_class():
     run = train_tiny("text-capsnet", (texts, ["rare"] * 20 + ["common"] * 180), WIDE, **LEARN)
     scores = run.predict("what is caffeine")[0]["scores"]
     assert run.record.settings.data.balance == "none" and scores["common"] > 2 * scores["rare"]
+
+
+def test_shared_weights_route_as_their_votes_would():
+    poses, weight, presence = torch.randn(2, 7, 3) / 2, torch.randn(4, 5, 3), torch.rand(2, 7)
+    routing = DynamicRouting(7, 4, 3, leaky=True, amend=True)
+    votes = torch.einsum("jdk,bik->bijd", weight, poses)
+    assert_close(routing.shared(poses, weight, presence), routing(votes, presence))
+    plain = pw.ops.dynamic_routing(poses, weight.expand(7, -1, -1, -1), leaky=True)
+    assert_close(DynamicRouting(7, 4, 3, leaky=True).shared(poses, weight, presence).wholes, plain)

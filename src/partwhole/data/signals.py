@@ -91,9 +91,8 @@ class SignalFormat(Preprocessing):
         rows = torch.arange(height)[:, None]
         ink = (rows >= top[:, :, None] - 0.7) & (rows <= bottom[:, :, None] + 0.7)
         absorbed = torch.tensor([[0.9, 0.6, 0.3], [0.1, 0.55, 0.95], [0.85, 0.4, 0.85]])
-        return (1 - torch.einsum("bchw,ck->bkhw", ink.float(), absorbed[: ink.shape[1]])).clamp(
-            0, 1
-        )
+        darkness = torch.einsum("bchw,ck->bkhw", ink.float(), absorbed[: ink.shape[1]])
+        return torch.clamp(1 - darkness, 0, 1)
 
 
 def _stretched(signal: Tensor, length: int) -> Tensor:

@@ -56,17 +56,45 @@ class DynamicRouting(Routing):
         self.leaky, self.amend = leaky, amend
 
     def forward(self, votes: Votes, presence: Presence) -> Routed:
-        votes, history = votes.transpose(1, 2).contiguous(), []
-        logits = torch.zeros_like(votes[..., 0])
+        rows = votes.transpose(1, 2).contiguous()
+        return self._route(
+            lambda couplings: (couplings[:, :, None] @ rows)[:, :, 0],
+            lambda wholes: (wholes[:, :, None] @ rows.mT)[:, :, 0],
+            torch.zeros_like(rows[..., 0]),
+            presence,
+        )
+
+    def shared(
+        self,
+        poses: Float[Tensor, "batch parts part_dim"],
+        weight: Float[Tensor, "wholes dim part_dim"],
+        presence: Presence,
+    ) -> Routed:
+        """The same for votes W[j] @ pose[i], without casting them: W factors out of both sums."""
+        return self._route(
+            lambda couplings: torch.einsum("jdk,bjk->bjd", weight, couplings @ poses),
+            lambda wholes: torch.einsum("jdk,bjd->bjk", weight, wholes) @ poses.mT,
+            poses.new_zeros(poses.shape[0], weight.shape[0], poses.shape[1]),
+            presence,
+        )
+
+    def _route(
+        self,
+        total: Callable[[Tensor], Tensor],
+        agreement: Callable[[Tensor], Tensor],
+        logits: Float[Tensor, "batch wholes parts"],
+        presence: Presence,
+    ) -> Routed:
+        history = []
         for remaining in reversed(range(self.iterations)):
-            couplings = F.pad(logits, (0, 0, 0, int(self.leaky))).softmax(1)[:, : votes.shape[1]]
+            couplings = F.pad(logits, (0, 0, 0, int(self.leaky))).softmax(1)[:, : logits.shape[1]]
             if self.amend:
                 couplings = couplings * presence[:, None]
-            wholes = squash(couplings[:, :, None] @ votes)
+            wholes = squash(total(couplings))
             history.append(couplings.mT)
             if remaining:
-                logits = logits + (wholes @ votes.mT)[:, :, 0]
-        return Routed(wholes[:, :, 0], history)
+                logits = logits + agreement(wholes)
+        return Routed(wholes, history)
 
 
 class UniformRouting(DynamicRouting):

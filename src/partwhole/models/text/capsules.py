@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import torch
 from jaxtyping import Float
@@ -22,26 +23,45 @@ from partwhole.nn.routing import DynamicRouting
 from partwhole.ops import Backend, squash
 from partwhole.ops.numerics import widened
 
+Poses = Float[Tensor, "batch tokens types dim"]
 
-class SharedVotes(nn.Module):
-    """vote[i, j] = W[j] @ pose[i] + bias[j], for any number of parts. An absent one casts none.
 
-    With `types`, each type of part has its own W, and there is no bias.
+class TokenCapsules(nn.Module):
+    """Routes the capsules of any number of tokens to wholes. An absent part casts no vote.
+
+    Each type of part has its own matrices. Without `types`, all share vote = W[j] @ pose + bias[j].
     """
 
-    def __init__(self, part_dim: int, wholes: int, whole_dim: int, types: int | None) -> None:
+    def __init__(
+        self, part_dim: int, wholes: int, types: int | None, config: TextCapsNetConfig
+    ) -> None:
         super().__init__()
-        std = 0.3 if types else math.sqrt(2 / (part_dim + whole_dim))
-        self.weight = nn.Parameter(std * torch.randn(types or 1, wholes, whole_dim, part_dim))
-        self.bias = None if types else nn.Parameter(torch.zeros(wholes, whole_dim))
+        std = 0.3 if types else math.sqrt(2 / (part_dim + config.class_dim))
+        self.weight = nn.Parameter(
+            std * torch.randn(types or 1, wholes, config.class_dim, part_dim)
+        )
+        self.bias = None if types else nn.Parameter(torch.zeros(wholes, config.class_dim, 1))
+        iterations = 1 if config.routing == "uniform" else config.iterations
+        self.routing = DynamicRouting(types or 1, wholes, iterations, config.leaky, config.amend)
 
-    def forward(
-        self, poses: Float[Tensor, "batch tokens types dim"]
-    ) -> Float[Tensor, "batch tokens types wholes whole_dim"]:
+    def _with_bias(self, poses: Poses) -> tuple[Poses, Tensor]:
+        """The bias as one more column of W, which a present part multiplies by 1."""
         if self.bias is None:
-            return widened(torch.einsum("cjdk,btck->btcjd", self.weight, poses))
-        votes = widened(torch.einsum("jdk,btck->btcjd", self.weight[0], poses))
-        return votes + self.bias * (poses != 0).any(3)[..., None, None]
+            return poses, self.weight
+        is_present = (poses != 0).any(3, keepdim=True).to(poses.dtype)
+        return torch.cat([poses, is_present], 3), torch.cat([self.weight, self.bias[None]], 3)
+
+    def votes(self, poses: Poses) -> Float[Tensor, "batch parts wholes dim"]:
+        poses, weight = self._with_bias(poses)
+        return torch.einsum("cjdk,btck->btcjd", weight, poses).flatten(1, 2)
+
+    def forward(self, poses: Poses) -> Routed:
+        poses, presence = widened(poses), capsule_length(poses).flatten(1)
+        with torch.autocast(poses.device.type, enabled=False):
+            if self.bias is None:
+                return Routed(*self.routing(self.votes(poses), presence))
+            poses, weight = self._with_bias(poses)
+            return self.routing.shared(poses.flatten(1, 2), weight[0], presence)
 
 
 class Branch(nn.Module):
@@ -57,20 +77,22 @@ class Branch(nn.Module):
         self.primary = nn.Linear(config.filters, types * dim, bias=not fast)
         self.conv = None
         if config.conv_types:
-            self.conv = SharedVotes(
-                dim, config.conv_types, config.class_dim, 3 * types if fast else None
-            )
+            self.conv = TokenCapsules(dim, config.conv_types, 3 * types if fast else None, config)
             types, dim = config.conv_types, config.class_dim
-        self.votes = SharedVotes(dim, wholes, config.class_dim, types if fast else None)
-        iterations = 1 if config.routing == "uniform" else config.iterations
-        self.routing = DynamicRouting(types, wholes, iterations, config.leaky, config.amend)
+        self.votes = TokenCapsules(dim, wholes, types if fast else None, config)
+        if not fast:
+            self._strengthen()
 
-    def _route(self, votes: Tensor, poses: Tensor) -> Routed:
-        with torch.autocast(votes.device.type, enabled=False):
-            return Routed(*self.routing(votes, capsule_length(poses)))
+    @torch.no_grad()
+    def _strengthen(self) -> None:
+        """Start every layer's capsules near length ½. Squash and the amendment are each quadratic
+        near zero, so under the usual scales no signal reaches the classes."""
+        self.phrases.get_parameter("layers.0.weight").mul_(10)
+        if self.conv is not None:
+            self.conv.weight.mul_(self.config.conv_types / 2)
 
-    def forward(self, vectors: Vectors, mask: Mask) -> tuple[Routed, Tensor]:
-        """The classes, and the votes [batch, tokens * types, classes, dim] that made them."""
+    def forward(self, vectors: Vectors, mask: Mask) -> Poses:
+        """The capsules that vote for the classes."""
         phrases = self.phrases(vectors)
         if self.config.recipe == "fast":
             # Each filter is shared out among the tokens, mostly to where it is strongest. So a long
@@ -78,12 +100,10 @@ class Branch(nn.Module):
             phrases = phrases * (4 * phrases).masked_fill(~mask[..., None], -1e4).softmax(1)
         poses = self.primary(phrases).unflatten(2, (-1, self.config.primary_dim))
         poses = squash(poses, backend=self.backend) * mask[..., None, None]
-        if self.conv is not None:
-            near = windows(poses, 3)
-            wholes = self._route(self.conv(near).flatten(0, 1), near.flatten(0, 1)).wholes
-            poses = torch.unflatten(wholes, 0, mask.shape) * mask[..., None, None]
-        votes = self.votes(poses).flatten(1, 2)
-        return self._route(votes, poses.flatten(1, 2)), votes
+        if self.conv is None:
+            return poses
+        wholes = self.conv(windows(poses, 3).flatten(0, 1)[:, None]).wholes
+        return torch.unflatten(wholes, 0, mask.shape) * mask[..., None, None]
 
 
 class TextCapsNet(PublishedAdam, TextClassifier):
@@ -99,13 +119,14 @@ class TextCapsNet(PublishedAdam, TextClassifier):
             Branch(size, self.encoder.width, wholes, config, task.backend) for size in config.ngrams
         )
 
-    def _branches(self, ids: Tensor) -> list[tuple[Routed, Tensor]]:
+    def _parts(self, ids: Tensor) -> list[tuple[TokenCapsules, Poses]]:
+        """Each branch's last layer, and what it routes."""
         vectors, mask = self.tokens(ids)
-        return [branch(vectors, mask) for branch in self.branches]
+        return [(cast(Branch, branch).votes, branch(vectors, mask)) for branch in self.branches]
 
     def infer(self, inputs: Tensor) -> Inference:
         """The orphan takes part in routing, and in nothing else."""
-        wholes = torch.stack([routed.wholes for routed, _ in self._branches(inputs)]).mean(0)
+        wholes = torch.stack([layer(poses).wholes for layer, poses in self._parts(inputs)]).mean(0)
         capsules = wholes[:, : len(self.labels)]
         return Inference(capsule_length(capsules), capsules.flatten(1))
 
@@ -120,7 +141,9 @@ class TextCapsNet(PublishedAdam, TextClassifier):
         found = []
         for at in examples.tolist():
             ids = source.batch(torch.tensor([at])).inputs
-            each = [trees.support(votes, routed.couplings) for routed, votes in self._branches(ids)]
+            each = [
+                trees.support(layer.votes(p), layer(p).couplings) for layer, p in self._parts(ids)
+            ]
             given = torch.unflatten(torch.stack(each).sum(0)[0], 1, (ids.shape[1], -1)).sum(2)
             pieces, scores = self.texts.pieces(source.items[at]), self.infer(ids).scores[0]
             found.append(
