@@ -82,6 +82,10 @@ SETTINGS = {
         unseen_viewpoints,
         {"steps": 400, "batch_size": 32, "models": ["capsnet", "matrix-capsnet"]},
     ),
+    "warps": (
+        "mnist-affine",
+        {"steps": 500, "batch_size": 32, "models": ["capsnet", "matrix-capsnet"]},
+    ),
     "few-labels": ("mnist-mini", {"steps": 200, "per_class": 10, "batch_size": 32}),
     "few-labels-still": ("mnist-mini", {"steps": 200, "per_class": 10, "batch_size": 32, **STILL}),
     "questions": ("trec.csv", {"steps": 800, "models": ["text-capsnet"]}),

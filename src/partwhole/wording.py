@@ -89,3 +89,9 @@ def without_folders(value: str) -> str:
     """Of an absolute path, only the last name. Anything else as it is."""
     path = PureWindowsPath(value)
     return path.name if path.root or value.startswith("~") else value
+
+
+def told_budget(budget: Mapping[str, float]) -> str:
+    """Such as "1 minute" or "1,200 steps"."""
+    ((unit, amount),) = budget.items()
+    return f"{amount:,.10g} {unit.removesuffix('s') if amount == 1 else unit}"

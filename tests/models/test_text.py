@@ -170,3 +170,11 @@ def test_shared_weights_route_as_their_votes_would():
     assert_close(routing.shared(poses, weight, presence), routing(votes, presence))
     plain = pw.ops.dynamic_routing(poses, weight.expand(7, -1, -1, -1), leaky=True)
     assert_close(DynamicRouting(7, 4, 3, leaky=True).shared(poses, weight, presence).wholes, plain)
+
+
+def test_the_wrong_model_names_the_right_ones():
+    table = write_table("d.csv", [("text", "label"), *zip(*sentences(9), strict=True)])
+    with pytest.raises(
+        pw.DataError, match="texts, which these models read: text-capsnet, text-cnn"
+    ):
+        train_tiny("capsnet", table)

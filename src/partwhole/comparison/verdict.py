@@ -13,6 +13,7 @@ from partwhole.comparison.trials import Outcome, Trials
 from partwhole.data.groups import joined
 from partwhole.evaluation.decisions import wilson
 from partwhole.evaluation.paired import Design, Estimate, estimate
+from partwhole.wording import told_budget
 
 
 def summarise(trials: Trials, outcomes: dict[str, list[Outcome]]) -> dict[str, Any]:
@@ -128,14 +129,13 @@ def _means(outcomes: list[Outcome]) -> dict[str, Any]:
 
 
 def _method(trials: Trials, items: int, seeds: int) -> str:
-    ((unit, amount),) = trials.shared.budget.items()
-    first = trials.rounds[0]
+    first, budget = trials.rounds[0], told_budget(trials.shared.budget)
     scored = (
         f"{items:,} test items"
         if first.fold is None
         else f"{items:,} items in {FOLDS} grouped, stratified folds"
     )
     return (
-        f"Each run had {amount:,g} {unit}, batches of {trials.shared.batch_size} and "
+        f"Each run had {budget}, batches of {trials.shared.batch_size} and "
         f"{len(first.split.train):,} training items. Scores are means of {seeds} seeds on {scored}."
     )

@@ -9,12 +9,13 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.data import Source
+from partwhole.geometry import pixel_grid
 from partwhole.models.exhibits import Tree, Trees
 from partwhole.models.parses import Parse
 
 MOST_WHOLES, MOST_CELLS = 10, 16
 CORNERS = ((-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0))
-Outlines = Float[Tensor, "parts 4 2"]
+Outlines = Float[Tensor, "parts corners 2"]
 
 
 def support(votes: Float[Tensor, "batch parts wholes dim"], couplings: Sequence[Tensor]) -> Tensor:
@@ -72,9 +73,19 @@ def strip(count: int) -> Outlines:
     return places[:, None] + torch.tensor(CORNERS) * torch.tensor([0.45 / count, 0.04])
 
 
-def posed(poses: Float[Tensor, "parts 2 3"]) -> Outlines:
-    """The square of each part's template, at its pose."""
-    return (F.pad(torch.tensor(CORNERS), (0, 1), value=1.0) @ poses.cpu().mT + 1) / 2
+def ovals(templates: Float[Tensor, "parts channels rows columns"]) -> Float[Tensor, "parts 16 3"]:
+    """Points (x, y, 1) on an ellipse around each template's stroke, from its moments."""
+    ink = templates.float().mean(1).cpu()
+    weights = (ink - ink.amin((1, 2), keepdim=True)).flatten(1) ** 3 + 1e-9
+    weights, points = (
+        weights / weights.sum(1, keepdim=True),
+        pixel_grid(ink.shape[1], ink.shape[2], ink).flatten(0, 1),
+    )
+    gaps = points - (centres := weights @ points)[:, None]
+    axes = torch.linalg.cholesky((weights[..., None] * gaps).mT @ gaps + 1e-3 * torch.eye(2))
+    angles = torch.arange(16) * torch.pi / 8
+    circle = torch.stack([angles.cos(), angles.sin()], 1)
+    return F.pad(centres[:, None] + 1.5 * circle @ axes.mT, (0, 1), value=1.0)
 
 
 def item_name(source: Source, index: int) -> str:
@@ -100,7 +111,7 @@ def routed_trees(parts: str, trees: Sequence[Tree]) -> Trees:
     return Trees("Parts and wholes", f"{parts} Point at a class to see what supports it.", trees)
 
 
-def parsed(name: str, image: Tensor, outlines: Outlines, parse: Parse) -> Tree:
+def parsed(name: str, image: Tensor, shapes: Tensor, parse: Parse) -> Tree:
     """An autoencoder's objects that own parts. Parts that have no owner hang from one root."""
     wholes: dict[int | None, float] = {o.index: o.presence for o in parse.objects if o.parts}
     if loose := [part.presence for part in parse.parts if part.owner is None]:
@@ -108,5 +119,6 @@ def parsed(name: str, image: Tensor, outlines: Outlines, parse: Parse) -> Tree:
     given = torch.tensor(
         [[part.presence * (part.owner == at) for at in wholes] for part in parse.parts]
     )
+    outlines = (shapes @ torch.tensor([part.pose for part in parse.parts]).mT + 1) / 2
     names = ["parts" if at is None else f"object {at}" for at in wholes]
     return tree(name, image, outlines, names, torch.tensor([*wholes.values()]), given[None])

@@ -10,7 +10,7 @@ from partwhole.files import write_file
 from partwhole.models import find_system
 from partwhole.models.base import Model
 from partwhole.training.record import Record
-from partwhole.wording import shown_metrics
+from partwhole.wording import shown_metrics, told_budget
 
 MOST_LABELS = 100
 
@@ -34,12 +34,12 @@ def write_card(
 
 def _card(record: Record, model: Model, evaluation: Mapping[str, Any] | None) -> str:
     """Users' words stand only in an indented block, where Markdown keeps them as text."""
-    split, ((unit, amount),) = record.split, record.settings.budget.items()
+    split, budget = record.split, told_budget(record.settings.budget)
     lines = [
         *("---", "library_name: partwhole", f"tags: [{json.dumps(record.model)}]", "---", ""),
         *(f"# {record.model}", "", find_system(record.model).summary, ""),
         f"It has {model.size:,} parameters and takes {record.preprocessing}. It was trained with "
-        f"the {record.preset} preset for {amount:,g} {unit}, on {len(split.train):,} items, by "
+        f"the {record.preset} preset for {budget}, on {len(split.train):,} items, by "
         f"partwhole {record.versions['partwhole']}.",
         *(
             "",

@@ -1,6 +1,8 @@
 """Settling all that follows the data, and refusing what cannot work before anything is written."""
 
 import logging
+import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +10,12 @@ import torch
 
 from partwhole.data import Collection, Data, Source, Split, split_data
 from partwhole.data.checks import Checked, check_data
-from partwhole.data.kinds import open_as_one_of
+from partwhole.data.kinds import EVERY_KIND, open_as_one_of
 from partwhole.data.splits import in_content_order
-from partwhole.errors import SettingError, listed
+from partwhole.errors import DataError, SettingError, UserError, listed
 from partwhole.extras import require_extra
 from partwhole.machine import gigabytes
-from partwhole.models import find_system
+from partwhole.models import find_system, model_names
 from partwhole.models.base import Model
 from partwhole.settings import Settings
 from partwhole.training.donors import Donor, find_donor
@@ -91,7 +93,12 @@ class Surveyed:
     def of(
         cls, data: Data, model: type[Model], settings: Settings[Any], *, with_test: bool = True
     ) -> "Surveyed":
-        checked = check_data(*open_as_one_of(data, model.kinds(), settings.data), settings.data)
+        try:
+            checked = check_data(*open_as_one_of(data, model.kinds(), settings.data), settings.data)
+        except DataError as error:
+            if hint := _other_readers(data, model, settings):
+                raise DataError(f"{error}\n{hint}") from error
+            raise
         warn_of_faults(checked, of_labels=model.supervised)
         split = split_data(
             checked.collection,
@@ -101,6 +108,17 @@ class Surveyed:
             with_test=with_test,
         )
         return cls(checked, split)
+
+
+def _other_readers(data: Data, model: type[Model], settings: Settings[Any]) -> str | None:
+    """Which models to use instead, if the files are of a kind that this one does not read."""
+    with suppress(UserError):
+        if isinstance(data, str | os.PathLike):
+            kind = open_as_one_of(data, EVERY_KIND, settings.data)[1]
+            if kind not in model.kinds():
+                names = [n for n in model_names() if kind in find_system(n).model_class().kinds()]
+                return f"It looks like {kind.noun}, which these models read: {', '.join(names)}."
+    return None
 
 
 def plan(

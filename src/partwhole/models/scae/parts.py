@@ -205,23 +205,22 @@ class PartAutoencoder(Clusterer):
 
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         canvases, parts = self.see(next(source.sample(256).batches(256)).inputs)
-        yield pictures.templates(self.decoder, parts)
+        yield (templates := pictures.templates(self.decoder, parts))
         few = Parts(*(tensor[:14] for tensor in parts))
         seen = [("input", torch.where(self.inverted, 1 - canvases[:14], canvases[:14]))]
         if self.config.sobel or self.inverted:
             seen.append(("target", self.target(canvases[:14])))
         yield pictures.reconstructions(self.decoder, few, self.explain(few)[2], seen)
-        yield self._trees(source.sample(12))
+        yield self._trees(source.sample(12), trees.ovals(templates.images))
         yield from super().exhibits(source)
 
-    def _trees(self, source: Source) -> Trees:
+    def _trees(self, source: Source, shapes: Tensor) -> Trees:
         images, found = source.batch(torch.arange(len(source))).inputs, []
         for at, parse in enumerate(self.parse(source)):
-            outlines = trees.posed(torch.tensor([part.pose for part in parse.parts]))
-            found.append(trees.parsed(trees.item_name(source, at), images[at], outlines, parse))
+            found.append(trees.parsed(trees.item_name(source, at), images[at], shapes, parse))
         return Trees(
             "Parts and wholes",
-            "Each outline is a template at its pose. Point at an object "
-            "to light the parts that it explains.",
+            "Each oval is the stroke of a template, at its pose. Point at an object to light "
+            "the parts that it explains.",
             found,
         )
