@@ -161,3 +161,8 @@ def test_the_affine_protocol_trains_on_shifts_alone(digits):
         for i in items
     ]
     assert set(is_shifted) == {("train", True), ("validation", True), ("test", False)}
+
+
+@pytest.mark.parametrize(("side", "grid"), [(6, 2), (12, 1), (28, 3), (40, 2), (45, 3), (64, 3)])
+def test_the_classes_of_matrix_capsules_read_a_small_grid(side, grid):
+    assert len(build("matrix-capsnet", (1, side, side)).centres) == grid**2

@@ -56,12 +56,9 @@ def decide(best: str, leads: dict[str, Estimate], *, learned: bool) -> tuple[str
         return f"{best} wins: it is {_points(lead)} ahead of {second}.", best
     if not beaten:
         return "No difference: the gaps are within what other items or seeds would give.", None
-    tied = [name for name in leads if name not in beaten]
-    return (
-        f"No single winner: {best} beats {_joined(beaten)}, "
-        f"and cannot be told from {_joined(tied)}.",
-        None,
-    )
+    close = [f"{n} ({100 * lead.value:.2f} points)" for n, lead in leads.items() if n not in beaten]
+    doubt = f"its lead over {_joined(close)} is within what other items or seeds would give"
+    return f"No single winner: {best} beats {_joined(beaten)}, but {doubt}.", None
 
 
 def _points(lead: Estimate) -> str:

@@ -17,7 +17,7 @@ class MatrixConfig:
     """Primary capsules at each position."""
     capsules: str | None = None
     """The convolutional capsule layers, such as 3/2x8,3x8: KERNEL[/STRIDE]xTYPES. By default
-    3/2x8, or 1x8 where that does not fit."""
+    as many as bring the grid down to 3 x 3."""
     iterations: int = 2
     """Rounds of EM. One means uniform couplings."""
     detach: bool = True

@@ -20,6 +20,16 @@ from partwhole.nn import MatrixCapsules, MatrixGrid, PrimaryMatrices, Stem, spre
 from partwhole.nn.stem import parse_blocks
 
 
+def _default_capsules(rows: int, columns: int) -> str:
+    """Layers down to 3 x 3. On a larger grid, parts that see only background outvote the others."""
+    layers: list[str] = []
+    while min(rows, columns) >= 3 and (not layers or max(rows, columns) > 3):
+        stride = 1 if layers and max(rows, columns) <= 5 else 2
+        layers.append("3x8" if stride == 1 else "3/2x8")
+        rows, columns = (rows - 3) // stride + 1, (columns - 3) // stride + 1
+    return ",".join(layers) or "1x8"
+
+
 class MatrixCapsNet(PublishedAdam, Classifier):
     """Convolutions, primary capsules, convolutional capsules, and a capsule for each class."""
 
@@ -34,9 +44,7 @@ class MatrixCapsNet(PublishedAdam, Classifier):
         stem = config.stem or default_stem(task)
         with torch.device("meta"):
             size = Stem(1, stem, padded=config.recipe == "fast").output_size(*task.image_shape[1:])
-        return replace(
-            config, stem=stem, capsules=config.capsules or ("3/2x8" if min(size) >= 3 else "1x8")
-        )
+        return replace(config, stem=stem, capsules=config.capsules or _default_capsules(*size))
 
     def __init__(self, config: MatrixConfig, task: Task) -> None:
         super().__init__(config, task)
