@@ -76,7 +76,7 @@ STILL = {"config": {"data": {"augment": "none"}}}
 SETTINGS = {
     "digits": ("mnist", {"steps": 500}),
     "clothes": ("fashion-mnist", {"steps": 500}),
-    "overlapping": ("multimnist", {"steps": 400}),
+    "overlapping": ("multimnist", {"steps": 400, "seeds": 5}),
     "singles-then-pairs": (singles_then_pairs, {"steps": 300, **STILL}),
     "viewpoints": (
         unseen_viewpoints,

@@ -75,7 +75,7 @@ class SignalFormat(Preprocessing):
         lookup = torch.eye(2, 3).repeat(len(inputs), 1, 1)
         lookup[:, 0, 0], lookup[:, 0, 2] = 1 + stretch, shift
         moved = resample(inputs[:, :, None], lookup.to(inputs), outside="border")[:, :, 0]
-        return moved * (1 + gain.to(inputs))[:, None, None]
+        return torch.mul(moved, (1 + gain.to(inputs))[:, None, None])
 
     def drawn(self, inputs: Signals) -> Tensor:
         """A line for each of the first three channels, over three deviations each way."""
