@@ -68,7 +68,10 @@ def test_a_run_survives_the_death_of_a_process_and_two_evaluate_as_one():
             time.sleep(0.01)
         (follower,) = psutil.Process(leader.pid).children()
         follower.kill()
-        assert leader.wait(60) != 0
+        try:
+            assert leader.wait(60) != 0
+        finally:
+            leader.kill()
     assert python("-m partwhole resume broken --no-report").count("On the test split") == 1
     python(f"{TORCHRUN} -m partwhole {TRAIN} --steps 120 --out whole")
     assert same_weights("whole", "broken")

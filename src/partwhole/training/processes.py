@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 # The others wait this long while the leader reads the data. A death is noticed at once.
 PATIENCE = timedelta(hours=12)
 
+_broken_groups: list[object] = []
+"""Kept alive on purpose. Were the model's reducer to free one, it would hold the GIL while it
+waited for the group's thread, which needs the GIL to drop its failed work."""
+
 
 def is_under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
@@ -93,6 +97,7 @@ def together(device: torch.device, devices: int, precision: Any) -> Iterator[tup
         fabric.barrier()
     except RuntimeError as error:
         if isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower():
+            _broken_groups.append(torch.distributed.group.WORLD)
             raise ProcessLost(
                 "Another process has stopped. A run can resume from its last checkpoint."
             ) from error
