@@ -19,6 +19,10 @@ class Entrant(NamedTuple):
     settings: Settings[Any]
 
     @property
+    def options(self) -> list[str]:
+        return self.name.split(":")[1:]
+
+    @property
     def folder(self) -> str:
         plain = self.name.replace(":", "-")
         is_safe = re.fullmatch(r"[a-z0-9=.-]{1,60}", plain)
@@ -58,6 +62,15 @@ def _suits(system: System, kind: Kind, several: bool) -> bool:
     return model.supervised and kind in model.kinds() and (model.several_labels or not several)
 
 
+def _made_uniform(capsules: Sequence[Entrant], otherwise: str) -> Entrant:
+    """The first whose routing can be turned off, with its other settings kept."""
+    for entrant in capsules:
+        if {"iterations", "routing"} & vars(entrant.settings.model).keys():
+            kept = [o for o in entrant.options if "=" in o and not o.startswith("routing")]
+            return parse_entrant(":".join([entrant.model, *kept, "uniform"]))
+    return parse_entrant(f"{otherwise}:uniform")
+
+
 def choose_entrants(written: Sequence[str], kind: Kind, collection: Collection) -> list[Entrant]:
     """Those that are named or that suit, then uniform routing and the baseline if they lack."""
     several = any(item.several is not None for item in collection.items)
@@ -79,37 +92,13 @@ def choose_entrants(written: Sequence[str], kind: Kind, collection: Collection) 
     if not (capsules := [entrant for entrant in entrants if systems[entrant.model].baseline]):
         entrants += (capsules := [parse_entrant(suited[0])])
     if not any(entrant.is_uniform for entrant in capsules):
-        first = next(
-            (
-                e
-                for e in capsules
-                if hasattr(e.settings.model, "iterations") or hasattr(e.settings.model, "routing")
-            ),
-            None,
-        )
-        kept = (
-            [
-                piece
-                for piece in first.name.split(":")[1:]
-                if "=" in piece and not piece.startswith("routing")
-            ]
-            if first
-            else []
-        )
-        entrants.append(
-            parse_entrant(":".join([first.model if first else suited[0], *kept, "uniform"]))
-        )
+        entrants.append(_made_uniform(capsules, suited[0]))
     elif not written and all(entrant.is_uniform for entrant in capsules):
         entrants.append(parse_entrant(f"{capsules[0].name}:iterations=3"))
     baseline = systems[capsules[0].model].baseline
     if baseline and all(entrant.model != baseline for entrant in entrants):
         # The baseline gets the same pretrained start, or the start would be what is compared.
         starts = ("encoder=", "backbone=", "init=")
-        entrants.append(
-            parse_entrant(
-                ":".join(
-                    [baseline, *(p for p in capsules[0].name.split(":") if p.startswith(starts))]
-                )
-            )
-        )
+        kept = [option for option in capsules[0].options if option.startswith(starts)]
+        entrants.append(parse_entrant(":".join([baseline, *kept])))
     return list({entrant.name: entrant for entrant in entrants}.values())
