@@ -63,3 +63,9 @@ def test_models_without_labels_are_measured_too(name, curves):
     results = train_tiny(name, shapes(80)[0]).evaluate(equivariance=True)
     assert 0 <= results["shift_pose_r2"] <= 1
     assert [curve["metric"] for curve in results["curves"].values()] == ["unchanged"] * curves
+
+
+def test_disturbed_images_are_not_read_as_ink_again():
+    source = train_tiny("cnn", reading={"ink": True}).read(shapes(2, (12, 12))[0])
+    disturbed = torch.rand(2, 1, 12, 12)
+    assert torch.equal(source.holding(disturbed).batch(torch.arange(2)).inputs, disturbed)

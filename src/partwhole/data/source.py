@@ -151,6 +151,7 @@ class Source:
     _rows: Rows
     _places: Tensor
     """Where each item is in `_rows`."""
+    _are_unpacked: bool = False
 
     @classmethod
     def load(
@@ -198,7 +199,8 @@ class Source:
 
     def batch(self, indices: Tensor, *, augment: bool = False) -> Batch:
         indices = indices.cpu()
-        inputs = self.preprocessing.unpack(self._rows[self._places[indices]].to(self.device))
+        rows = self._rows[self._places[indices]].to(self.device)
+        inputs = rows if self._are_unpacked else self.preprocessing.unpack(rows)
         labels = None if self.labels is None else self.labels[indices].to(self.device)
         if augment and self.preprocessing.augment == "place":
             return self._staged(indices, inputs, labels)
@@ -237,8 +239,8 @@ class Source:
         return map(self.batch, torch.arange(len(self)).split(size or self.comfortable_batch))
 
     def holding(self, rows: Tensor) -> "Source":
-        """The same items and labels, with other inputs."""
-        return replace(self, _rows=rows, _places=torch.arange(len(self)))
+        """The same items and labels, with other inputs, which the model gets as they are."""
+        return replace(self, _rows=rows, _places=torch.arange(len(self)), _are_unpacked=True)
 
     def sample(self, most: int) -> "Source":
         """At most so many items, one from each equal stretch, which no cycle of classes fools."""
