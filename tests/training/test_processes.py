@@ -40,6 +40,13 @@ for name in TINY:
     options = {} if name in ("scae", "pcae") else {"accumulate": 2}
     unused_decoder = {"reconstruction_weight": 0} if name == "point2spatialcapsule" else {}
     train_tiny(name, model=unused_decoder, out=name, **options)
+
+from partwhole.models.scae.constellations import ConstellationAutoencoder as CCAE
+
+types, loss = set(), CCAE.loss
+CCAE.loss = lambda self, batch, done: types.add(batch.inputs.dtype) or loss(self, batch, done)
+train_tiny("ccae", precision="bf16-mixed")
+assert types == {torch.float32}, types
 """
 
 

@@ -91,6 +91,8 @@ def together(device: torch.device, devices: int, precision: Any) -> Iterator[tup
         num_nodes=size // local,
         precision=precision,
     )
+    # Fabric would cast the batch itself, and so defeat the layers that compute in float32.
+    fabric.strategy.precision.convert_input = lambda data: data  # type: ignore[method-assign]
     try:
         fabric.launch()
         yield fabric, Team(fabric.global_rank, size, fabric.device)
