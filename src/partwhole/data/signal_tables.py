@@ -9,6 +9,7 @@ import numpy as np
 
 from partwhole.data.collection import Array, Item, Part, label_fields, natural_order
 from partwhole.data.number_rows import NUMBER, separator_of
+from partwhole.data.quotes import Line, glance, records
 from partwhole.data.tables import (
     MISSING,
     ROWS_ABOVE_HEADER,
@@ -20,12 +21,10 @@ from partwhole.data.tables import (
     labels_of,
     part_of,
     read_text,
-    records,
 )
 from partwhole.errors import DataError, listed
 from partwhole.settings import DataSettings
 
-Line = tuple[int, list[str]]
 PAIRED = re.compile(r"(.+)_train", re.IGNORECASE)
 SUMMARIES = {"total", "sum", "mean", "average"}
 NOT_SIGNAL = {"", "id", "index", "unnamed0", "name", "row"}
@@ -76,7 +75,7 @@ def read_signal_inputs(path: Path, settings: DataSettings, length: int) -> list[
 
 def holds_signals(path: Path, settings: DataSettings) -> bool:
     top = read_text(path, settings.encoding).splitlines()[:ROWS_ABOVE_HEADER]
-    return any(_is_signal(cells) for _, cells in _lines(top, path))
+    return any(_is_signal(cells) for _, cells in glance(*_plain(top), path))
 
 
 def _is_signal(cells: list[str]) -> bool:
@@ -87,17 +86,18 @@ def _is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
 
 
-def _lines(lines: list[str], path: Path) -> list[Line]:
+def _plain(lines: list[str]) -> tuple[str, str]:
+    """The text with ordinary digits and signs, and its separator."""
     plain = [unicodedata.normalize("NFKC", line).replace("−", "-").strip(" ") for line in lines]
     fullest = max(
         plain[:ROWS_ABOVE_HEADER], key=lambda line: sum(map(str.isdigit, line)), default=""
     )
-    found = records("\n".join(plain), separator_of(fullest) or " ", path)
-    return [(line, cells) for line, cells in found if any(cells)]
+    return "\n".join(plain), separator_of(fullest) or " "
 
 
 def _header_and_body(path: Path, settings: DataSettings) -> tuple[list[str], list[Line]]:
-    lines = _lines(read_text(path, settings.encoding).splitlines(), path)
+    rows = records(*_plain(read_text(path, settings.encoding).splitlines()), path)
+    lines = [(line, cells) for line, cells in rows if any(cells)]
     first = next((at for at, (_, cells) in enumerate(lines) if _is_signal(cells)), None)
     if first is None:
         raise DataError(f"{path} has no row of numbers. Give a label, then a signal, on each row.")

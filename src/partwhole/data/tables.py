@@ -1,7 +1,5 @@
 """A table of files or texts and their labels, as people and spreadsheets save it."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from partwhole.data.collection import PART_NAMES, Item, Part, label_fields, text_content
+from partwhole.data.quotes import glance, records
 from partwhole.errors import DataError, SettingError, listed
 from partwhole.settings import DataSettings
 
@@ -138,16 +137,6 @@ def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]
         )
 
 
-def records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if not re.fullmatch(r"```\w*", "".join(cells)):  # As copied from a chat or a README.
-                yield reader.line_num, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise DataError(f"{path}, line {reader.line_num:,}, is not CSV: {error}.") from error
-
-
 def _headers(
     text: str, path: Path, settings: DataSettings, content: str
 ) -> list[tuple[tuple[int, ...], str, int, list[str]]]:
@@ -156,7 +145,7 @@ def _headers(
     return [
         ((-len(columns), line, -len(cells), at), separator, line, cells)
         for at, separator in enumerate(",;\t|")
-        for line, cells in records(top, separator, path)
+        for line, cells in glance(top, separator, path)
         if content in (columns := columns_of(cells, settings))
     ]
 
