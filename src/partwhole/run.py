@@ -83,14 +83,10 @@ class Run:
         """Inputs as the model takes them: one or several files, folders, tables or arrays."""
         if isinstance(inputs, Source):
             return inputs
-        preprocessing = self.record.preprocessing
-        own = self.record.settings.data
-        reading = replace(
-            own, encoding=encoding or own.encoding, label_column=None, group_column=None
-        )
-        return Source.load(
-            open_inputs(inputs, preprocessing, reading), preprocessing, None, self._device
-        )
+        preprocessing, own = self.record.preprocessing, self.record.settings.data
+        reading = replace(own, encoding=encoding or own.encoding)
+        collection = open_inputs(inputs, preprocessing, reading, self.record.classes)
+        return Source.load(collection, preprocessing, None, self._device)
 
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""

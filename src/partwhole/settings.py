@@ -15,7 +15,10 @@ from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, 
 from partwhole.errors import SettingError, unknown
 
 BUDGETS = ("epochs", "steps", "minutes")
-READING = ("class_depth", "path_column", "text_column", "label_column", "group_column", "encoding")
+READING = (
+    *("class_depth", "path_column", "text_column", "label_column", "group_column", "step_columns"),
+    *("label_separator", "label_case", "encoding"),
+)
 """The data settings that other data than a run's own may need changed."""
 BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
@@ -73,12 +76,21 @@ class DataSettings:
     """The column that holds the labels."""
     group_column: str | None = None
     """The column, such as a patient's number, whose groups splits keep whole."""
+    step_columns: tuple[str, ...] | None = None
+    """The columns that hold a signal: names, numbers from 1, ranges such as t0:t99, or all."""
+    label_separator: str | None = None
+    """The marks that part several labels in a cell, such as , or none. By default ; and |, and a
+    comma where the labels show that it does."""
+    label_case: Literal["keep", "fold"] | None = None
+    """Whether labels that differ only in letter case are different classes (keep), or one."""
     encoding: str | None = None
     """The encoding of a table or of text files, if it is not UTF-8: cp1252, say, or utf-16."""
     positive: str | None = None
     """Of two classes, the one that sensitivity is about. By default yes, 1 or the like."""
     balance: Literal["none", "rare"] | None = None
     """Whether training repeats the items of rare classes. The default does, but for texts."""
+    keep_masks: bool = False
+    """Read the masks that lie beside pictures as pictures too."""
     skip_bad: bool = False
     """Leave out the files that cannot be read, and count them, instead of stopping."""
 

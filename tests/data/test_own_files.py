@@ -74,8 +74,12 @@ def test_a_dicom_patient_stays_on_one_side():
     images, labels = shapes(40)
     for at, (image, label) in enumerate(zip(images, labels, strict=True)):
         write_dicom(f"d/{label}/IM{at}", image.astype(np.uint16) * 9, PatientID=f"p{at // 4}")
+    items = open_data("d", ImageFormat).items
+    pairs = [item.content for item in items], [item.label for item in items]
     split = train_tiny("cnn", "d").record.split
-    patients = [int(item.content.name[2:]) // 4 for item in open_data("d", ImageFormat).items]
+    assert train_tiny("cnn", pairs).record.split == split
+    assert pw.inspect(pairs)["groups"] == pw.inspect("d")["groups"] == 10
+    patients = [int(item.content.name[2:]) // 4 for item in items]
     assert not {patients[at] for at in split.train} & {
         patients[at] for at in split.test + split.validation
     }

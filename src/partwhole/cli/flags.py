@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 import tyro
 from tyro.conf import FlagCreatePairsOff, Positional, arg
@@ -76,6 +76,12 @@ class Evaluate:
     """The column that holds the texts."""
     group_column: str | None = None
     """The column that holds the groups."""
+    step_columns: tuple[str, ...] | None = None
+    """The columns that hold a signal."""
+    label_separator: str | None = None
+    """The marks that part several labels in a cell, or none."""
+    label_case: Literal["keep", "fold"] | None = None
+    """Whether labels that differ only in letter case are different classes (keep), or one."""
     encoding: Encoding = None
     devices: int = 1
     """How many processes share the items."""

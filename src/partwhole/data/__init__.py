@@ -7,7 +7,8 @@ input, surveys it so that it can be split, then loads it into a `Source` of batc
 from partwhole.data.clouds import CloudFormat
 from partwhole.data.collection import Collection
 from partwhole.data.images import ImageFormat
-from partwhole.data.opening import Data, open_data, open_inputs
+from partwhole.data.inputs import open_inputs
+from partwhole.data.opening import Data, open_data
 from partwhole.data.points import PointSetFormat
 from partwhole.data.signals import SignalFormat
 from partwhole.data.source import Batch, Preprocessing, Source

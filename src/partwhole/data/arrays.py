@@ -1,5 +1,8 @@
 """Items from arrays, .npz files and torch Datasets."""
 
+import logging
+import math
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,8 +15,14 @@ from torch import Tensor
 
 from partwhole.data.collection import PART_NAMES, Array, Item, Part, label_fields, text_content
 from partwhole.data.decoding import pixels_of
+from partwhole.data.labels import label_key
 from partwhole.errors import DataError
 from partwhole.machine import require_room
+
+log = logging.getLogger("partwhole")
+
+GROUPS = [who + end for who in ("group", "patient", "subject") for end in ("s", "", "_id", "_ids")]
+ARRAY = re.compile(rf"(x|y|{'|'.join(GROUPS)})(_({'|'.join(PART_NAMES)}))?", re.IGNORECASE)
 
 
 def as_content(value: Any, *, alpha: bool = False) -> Path | Array:
@@ -33,7 +42,7 @@ def as_content(value: Any, *, alpha: bool = False) -> Path | Array:
     return array
 
 
-def label_names(labels: Any, name: str, classes: Sequence[str] | None = None) -> list[str]:
+def label_names(labels: Any, name: str, classes: Sequence[str] | None = None) -> list[str | None]:
     """Labels as text, from numbers, names or one-hot rows. `classes` names the numbers."""
     try:
         y = np.asarray(labels.numpy(force=True) if isinstance(labels, Tensor) else labels)
@@ -54,7 +63,7 @@ def label_names(labels: Any, name: str, classes: Sequence[str] | None = None) ->
         if (odd := (y < 0) | (y >= len(classes))).any():
             raise DataError(f"{name} has the label {y[odd][0]}, but only {len(classes)} classes.")
         return [str(classes[index]) for index in y.tolist()]
-    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in y.tolist()]
+    return [_name(value) if value != "nan" else None for value in y.tolist()]
 
 
 def read_arrays(
@@ -76,6 +85,9 @@ def read_arrays(
             f"{name} holds the arrays {', '.join(arrays) or '(none)'}.\n"
             "Expected either x and y, or x_train, y_train, x_test and y_test."
         )
+    read = {f"{start}{ending}" for start in ("x", "y", *GROUPS) for ending in present}
+    if unread := [key for key in arrays if key.lower() not in read]:
+        log.warning("Left out of %s, as not x, y or groups: %s.", name, ", ".join(unread))
     items: list[Item] = []
     for ending in present:
         x = arrays[keys[f"x{ending}"]]
@@ -93,10 +105,26 @@ def read_arrays(
                 f"{name} has {len(rows):,} items in x{ending}, "
                 f"but {len(labels):,} labels in y{ending}."
             )
-        for row, label in zip(rows, labels, strict=True):
+        key = next((keys[key] for start in GROUPS if (key := start + ending) in keys), None)
+        groups = _groups(arrays[key], len(rows), f"{key} in {name}") if key else [None] * len(rows)
+        for row, label, group in zip(rows, labels, groups, strict=True):
             shown = str(row) if isinstance(row, Path) else len(items)
-            items.append(Item(shown, row, part=endings[ending], **label))
+            items.append(Item(shown, row, part=endings[ending], group=group, **label))
     return items
+
+
+def _groups(groups: Any, count: int, name: str) -> list[str | None]:
+    names = np.asarray(groups.numpy(force=True) if isinstance(groups, Tensor) else groups, object)
+    if names.shape != (count,):
+        raise DataError(f"{name} must name a group for each of {count:,} items.")
+    return [label_key(_name(group) or "") or None for group in names]
+
+
+def _name(value: Any) -> str | None:
+    """None, NaN and an empty string name nothing."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return None
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)) or None
 
 
 def _labels(
@@ -141,7 +169,7 @@ def read_npz(
             require_room(
                 sum(member.file_size for member in archive.zip.infolist()), f"{path}, unpacked,"
             )
-            arrays = {key: archive[key] if key[:1] in "xyXY" else None for key in archive}
+            arrays = {key: archive[key] if ARRAY.fullmatch(key) else None for key in archive}
     except DataError:
         raise
     except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:

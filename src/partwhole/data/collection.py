@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -46,6 +46,8 @@ class Item(NamedTuple):
     """Its classes, if it has more or fewer than one. `label` then joins them."""
     layers: tuple[tuple[Array, str], ...] | None = None
     """The objects that a generated image is made of, each with its class, to place anew."""
+    aliases: tuple[str, ...] = ()
+    """Other names of its group, such as a DICOM file's patient and study."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -58,10 +60,32 @@ class Item(NamedTuple):
         return f"row {self.id}" if isinstance(self.id, int) else self.id
 
 
+class Known(NamedTuple):
+    """What a trained run knows, by which later data is read as its own was."""
+
+    classes: Sequence[str] = ()
+    steps: int | None = None
+    """How many steps its signals came with, if they all had as many."""
+    needs_labels: bool = True
+    """Inputs to run a model on need none, so that no doubt about their labels stops them."""
+
+
 def label_fields(classes: Iterable[str]) -> dict[str, Any]:
     """The fields of an item that has these classes."""
     several = tuple(sorted(set(classes), key=natural_order))
     return {"label": "; ".join(several), "several": None if len(several) == 1 else several}
+
+
+def labelled_if_possible(
+    labelled: Callable[[], list[Item]], bare: list[Item], known: Known | None
+) -> list[Item]:
+    """The labelled items, or the bare ones where labels are in doubt and not needed."""
+    try:
+        return labelled()
+    except DataError:
+        if known is None or known.needs_labels:
+            raise
+        return bare
 
 
 def text_content(text: str) -> Array:
@@ -84,6 +108,8 @@ class Collection:
     """The path or name that opens it again. Data in memory has none."""
     whole: "tuple[Collection, Sequence[int]] | None" = None
     """For a subset, the collection that it is of, and its places there."""
+    settled: Mapping[str, Any] = field(default_factory=dict)
+    """The data settings that its reader chose, for a run to store."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -100,7 +126,7 @@ class Collection:
     def without(self, digests: Set[bytes]) -> "Collection":
         """The same data set, less the items that have these digests."""
         kept = self.subset(at for at, digest in enumerate(self.digests) if digest not in digests)
-        return replace(kept, location=self.location)
+        return replace(kept, location=self.location, settled=self.settled)
 
     def indices(self, part: Part) -> list[int]:
         return [index for index, item in enumerate(self.items) if item.part == part]

@@ -8,9 +8,12 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from partwhole.data.collection import PART_NAMES, Item, natural_order
+from partwhole.data.collection import PART_NAMES, Item, Known, labelled_if_possible, natural_order
+from partwhole.data.images import ImageFormat
+from partwhole.data.masks import without_masks
 from partwhole.data.source import Preprocessing
 from partwhole.errors import DataError, listed
+from partwhole.settings import DataSettings
 
 log = logging.getLogger("partwhole")
 
@@ -25,7 +28,7 @@ LEFTOVER_FILE = re.compile(
 )
 
 
-def list_files(root: Path, kind: type[Preprocessing]) -> list[Path]:
+def _list_files(root: Path, kind: type[Preprocessing]) -> list[Path]:
     """The files below `root` that can be read, in a stable order. Others are reported."""
     files, suffixes = list(walk(root)), kind.suffixes
     found = [path for path in files if path.suffix.lower() in suffixes or kind.recognises(path)]
@@ -51,6 +54,8 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         entries = sorted(os.scandir(folder), key=lambda entry: natural_order(entry.name))
     except OSError as error:
         raise DataError(f"Cannot list {folder}: {error.strerror}.") from error
+    if above and _holds_results(entries):
+        return
     entries = [entry for entry in entries if not CLUTTER.fullmatch(entry.name)]
     if above and not entries:
         log.warning("%s is empty.", folder)
@@ -61,12 +66,29 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield Path(entry.path)
 
 
-def read_folder(root: Path, kind: type[Preprocessing], class_depth: int | None) -> list[Item]:
+def _holds_results(entries: list[os.DirEntry[str]]) -> bool:
+    """A run or a comparison may be written inside its own data."""
+    names = {entry.name for entry in entries}
+    return "terms.json" in names or (
+        "run.json" in names and not names.isdisjoint(("checkpoint", "model.safetensors"))
+    )
+
+
+def read_folder(
+    root: Path, kind: type[Preprocessing], settings: DataSettings, known: Known | None = None
+) -> list[Item]:
     """Items from ROOT/[PART/]CLASS/[GROUP/]FILE, or with CLASS/PART as ModelNet has it.
 
     Files outside any class have no label.
     """
-    files = list_files(root, kind)
+    files = _list_files(root, kind)
+    if kind is ImageFormat and not settings.keep_masks:
+        files = without_masks(files, root)
+    bare = [Item(str(path), path) for path in files] if known else []
+    return labelled_if_possible(lambda: _labelled(root, files, settings.class_depth), bare, known)
+
+
+def _labelled(root: Path, files: list[Path], class_depth: int | None) -> list[Item]:
     # macOS stores accents decomposed, and a class must have one name everywhere.
     routes = [
         [unicodedata.normalize("NFC", name) for name in path.relative_to(root).parts[:-1]]

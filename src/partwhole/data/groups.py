@@ -1,15 +1,20 @@
 """Which items belong together."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.decoding import PICTURES
 from partwhole.data.medical import dicom_identity
 
+WHO = ("patient", "study")
 
-def _linked(keys: dict[int, list[Hashable]], pairs: Iterable[list[int]] = ()) -> list[list[int]]:
+
+def _linked(
+    keys: Mapping[int, Sequence[Hashable]], pairs: Iterable[list[int]] = ()
+) -> list[list[int]]:
     """The sets of indices that are linked by a shared key or by a pair, in the order of `keys`."""
     from scipy.cluster.hierarchy import DisjointSet
 
@@ -38,7 +43,7 @@ def joined(
     return _linked(keys, copies.tolist())
 
 
-def with_patients(items: list[Item]) -> list[Item]:
+def with_patients(items: Sequence[Item]) -> Sequence[Item]:
     """Each DICOM patient becomes a group, joined with any groups that its files have already.
 
     Anonymisers often give all files one patient, or none. Each study is then a group.
@@ -52,15 +57,14 @@ def with_patients(items: list[Item]) -> list[Item]:
     }
     if not found:
         return items
-    patients, studies = (len({ids[at] for ids in found.values()}) > 1 for at in (0, 1))
-    keys: dict[int, list[Hashable]] = {at: [item.group] for at, item in enumerate(items)}
-    for at, (patient, study) in found.items():
-        keys[at] += [
-            patients and patient and ("patient", patient),
-            studies and study and ("study", study),
-        ]
-    grouped = list(items)
-    for number, members in enumerate(_linked(keys)):
+    varies = [len({ids[at] for ids in found.values()}) > 1 for at in (0, 1)]
+    grouped, keys = list(items), {at: [item.group] for at, item in enumerate(items)}
+    for at, identity in found.items():
+        names = [given and f"{what} {given}" for what, given in zip(WHO, identity, strict=True)]
+        grouped[at] = items[at]._replace(aliases=tuple(filter(None, [items[at].group, *names])))
+        keys[at] += compress(names, varies)
+    for members in _linked(keys):
+        group = min(filter(None, (key for at in members for key in keys[at])), default=None)
         for at in members:
-            grouped[at] = items[at]._replace(group=f"patient {number}")
+            grouped[at] = grouped[at]._replace(group=group)
     return grouped

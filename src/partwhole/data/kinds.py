@@ -10,6 +10,7 @@ import numpy as np
 
 from partwhole.data.clouds import CloudFormat
 from partwhole.data.collection import Array, Collection
+from partwhole.data.file_names import names_a_file
 from partwhole.data.folders import walk
 from partwhole.data.images import ImageFormat
 from partwhole.data.named import MODELNET
@@ -68,7 +69,9 @@ def _by_layout(data: Data, settings: DataSettings) -> list[Kind]:
         rows = (arrays[k] for k in arrays if k[:1] in "xX") if isinstance(arrays, Mapping) else ()
         with suppress(TypeError, StopIteration):
             first: object = next(iter(next(iter(rows))))
-            if isinstance(first, str) and not os.path.exists(first):  # noqa: PTH110
+            if isinstance(first, str | Path) and names_a_file(str(first)):
+                return _by_files([Path(first)])
+            if isinstance(first, str):
                 return [TextFormat]
         return []
     path = Path(data).expanduser()

@@ -27,6 +27,7 @@ from partwhole.data.rendering import read_solids
 from partwhole.data.solid_parts import read_solid_parts
 from partwhole.errors import DataError
 from partwhole.files import write_file
+from partwhole.settings import DataSettings
 
 log = logging.getLogger("partwhole")
 
@@ -107,7 +108,7 @@ def _read_modelnet(name: str) -> list[Item]:
     (archive,) = MODELNET[name].checksums
     if not (meshes := data_home() / name / Path(archive).stem).is_dir():
         _download(MODELNET[name], meshes.parent)
-    return read_folder(meshes, CloudFormat, class_depth=None)
+    return read_folder(meshes, CloudFormat, DataSettings())
 
 
 def _read_or_download(name: str) -> list[Item]:

@@ -2,21 +2,22 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from partwhole.data.arrays import as_content, read_arrays, read_dataset, read_npz
-from partwhole.data.collection import Collection, Item, text_content
-from partwhole.data.folders import list_files, read_folder
+from partwhole.data.arrays import read_arrays, read_dataset, read_npz
+from partwhole.data.collection import Collection, Item, Known, text_content
+from partwhole.data.file_names import are_file_names
+from partwhole.data.folders import read_folder
 from partwhole.data.groups import with_patients
 from partwhole.data.named import NAMED
 from partwhole.data.published import read_published
-from partwhole.data.signal_tables import paired_tables, read_signal_inputs, read_signal_set
+from partwhole.data.signal_tables import paired_tables, read_signal_set
 from partwhole.data.signals import SignalFormat
 from partwhole.data.source import Preprocessing
 from partwhole.data.tables import TABLES, Content, has_column, read_table, read_text
@@ -29,14 +30,17 @@ Data: TypeAlias = Any
 
 
 def open_data(
-    data: Data, kind: type[Preprocessing], settings: DataSettings | None = None
+    data: Data,
+    kind: type[Preprocessing],
+    settings: DataSettings | None = None,
+    known: Known | None = None,
 ) -> Collection:
-    """List a data set, with whatever labels and parts it has."""
+    """List a data set, with whatever labels and parts it has. Every command comes this way."""
     if isinstance(data, Collection):
         return data
-    texts = kind is TextFormat
+    texts, settings = kind is TextFormat, settings or DataSettings()
     if isinstance(data, str | os.PathLike):
-        collection = _open_path(os.fspath(data), kind, settings or DataSettings())
+        collection = _open_path(os.fspath(data), kind, settings, known)
     elif isinstance(data, Dataset):
         collection = Collection("The Dataset", read_dataset(data, "the Dataset", texts=texts))
     else:
@@ -48,7 +52,10 @@ def open_data(
         collection = Collection("The data", read_arrays(arrays, "the data", texts=texts))
     if not collection.items:
         raise DataError(f"{collection.name} is empty.")
-    return collection
+    if not texts:
+        return replace(collection, items=with_patients(collection.items))
+    _refuse_file_names(collection, settings)
+    return replace(collection, items=with_texts(collection.items, settings))
 
 
 def as_arrays(data: Data) -> Any:
@@ -58,7 +65,9 @@ def as_arrays(data: Data) -> Any:
     return {"x": data} if isinstance(data, list | tuple | np.ndarray | Tensor) else data
 
 
-def _open_path(given: str, kind: type[Preprocessing], settings: DataSettings) -> Collection:
+def _open_path(
+    given: str, kind: type[Preprocessing], settings: DataSettings, known: Known | None
+) -> Collection:
     path = Path(given).expanduser()
     if not path.exists():
         if (name := given.lower()) in NAMED:
@@ -69,28 +78,29 @@ def _open_path(given: str, kind: type[Preprocessing], settings: DataSettings) ->
             f"{given} does not exist." + (f" Did you mean {guess!r}?" if guess else "") + "\n"
             f"Give a folder, a table, an .npz file, or one of: {', '.join(NAMED)}."
         )
-    is_table = path.suffix.lower() in TABLES and not path.is_dir()
+    is_table, settled = path.suffix.lower() in TABLES and not path.is_dir(), dict[str, Any]()
     if kind is SignalFormat and (
         not has_column(path, settings, "path")
         if is_table
         else path.is_dir() and paired_tables(path)
     ):
-        items = read_signal_set(path, settings)
+        items, settled = read_signal_set(path, settings, known)
     elif path.is_dir():
-        items = read_published(path) or read_folder(path, kind, settings.class_depth)
+        items = read_published(path) or read_folder(path, kind, settings, known)
     elif is_table:
-        items = read_table(path, settings, _content(path, kind, settings))
+        items = read_table(path, settings, _content(path, kind, settings), known)
     elif path.suffix.lower() == ".npz":
         items = read_npz(path, texts=kind is TextFormat)
     else:
         raise DataError(f"{given} is not a data set. Give a folder, a .csv table or an .npz file.")
-    items = _with_texts(items, settings) if kind is TextFormat else with_patients(items)
-    return Collection(given, items, str(path.resolve()))
+    # A link to a file stays one: its own suffix and folder decide how it is read.
+    location = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    return Collection(given, items, str(location), settled=settled)
 
 
 def _content(table: Path, kind: type[Preprocessing], settings: DataSettings) -> Content:
     """A table holds its texts, unless it only has a column of files."""
-    if kind is not TextFormat:
+    if kind is not TextFormat or (settings.path_column and not settings.text_column):
         return "path"
     return (
         "path"
@@ -99,64 +109,22 @@ def _content(table: Path, kind: type[Preprocessing], settings: DataSettings) -> 
     )
 
 
-def _with_texts(items: list[Item], settings: DataSettings) -> list[Item]:
+def _refuse_file_names(collection: Collection, settings: DataSettings) -> None:
+    """Strings in a data set are texts, and never open a file. Names would be learned instead."""
+    given = [str(i.content) for i in collection.items if not isinstance(i.content, Path)]
+    if settings.text_column is None and are_file_names(given):
+        raise DataError(
+            f"{collection.name} has the names of files, such as {given[0]!r}, in place of texts.\n"
+            "To read the files, name their column with --data.path-column, or in Python give "
+            "pathlib.Path objects.\nTo classify the names themselves, name their column, or the "
+            "array x, with --data.text-column."
+        )
+
+
+def with_texts(items: Sequence[Item], settings: DataSettings) -> list[Item]:
     return [
         item._replace(content=text_content(read_text(item.content, settings.encoding)))
         if isinstance(item.content, Path)
         else item
         for item in items
     ]
-
-
-def open_inputs(
-    inputs: Data, preprocessing: Preprocessing, settings: DataSettings | None = None
-) -> Collection:
-    """List things to run a model on: one item, several, or whole data sets in any layout."""
-    kind, settings = type(preprocessing), settings or DataSettings()
-    if isinstance(inputs, np.ndarray | Tensor) and preprocessing.is_one_item(inputs.shape):
-        inputs = [inputs]
-    if isinstance(inputs, str | os.PathLike | Image.Image):
-        inputs = [inputs]
-    if isinstance(inputs, tuple) and (len(inputs) != 2 or np.ndim(inputs[1]) != 1):
-        inputs = list(inputs)
-    if not isinstance(inputs, list):
-        return open_data(inputs, kind)
-    items: list[Item] = []
-    for value in inputs:
-        if kind is TextFormat and isinstance(value, str) and not _names_a_file(value):
-            items.append(Item(len(items), text_content(value)))
-        elif isinstance(value, str | os.PathLike):
-            items += _inputs_at(os.fspath(value), preprocessing, settings)
-        else:
-            alpha = getattr(preprocessing, "alpha", False)
-            items.append(Item(len(items), as_content(value, alpha=alpha)))
-    if not items:
-        raise DataError("There are no inputs.")
-    return Collection("The input", _with_texts(items, settings) if kind is TextFormat else items)
-
-
-def _names_a_file(text: str) -> bool:
-    """A word that a folder happens to share is still a text. A mistyped file name is not one."""
-    has_suffix = text.lower().endswith((*TABLES, *TextFormat.suffixes, ".npz"))
-    exists = os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111
-    return (has_suffix and (exists or " " not in text)) or (
-        exists and bool({"/", os.sep} & set(text))
-    )
-
-
-def _inputs_at(given: str, preprocessing: Preprocessing, settings: DataSettings) -> Sequence[Item]:
-    path, kind = Path(given).expanduser(), type(preprocessing)
-    suffix = path.suffix.lower()
-    if path.is_dir():
-        return read_published(path) or [Item(str(file), file) for file in list_files(path, kind)]
-    if (
-        isinstance(preprocessing, SignalFormat)
-        and suffix in TABLES
-        and not has_column(path, settings, "path")
-    ):
-        return read_signal_inputs(path, settings, preprocessing.length)
-    if path.is_file() and suffix not in (".npz", ".csv", ".tsv"):
-        return [Item(given, path)]
-    if suffix in TABLES:
-        return read_table(path, settings, _content(path, kind, settings), only_content=True)
-    return open_data(given, kind).items

@@ -2,32 +2,31 @@
 
 import re
 import unicodedata
-from itertools import count
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item, Part, label_fields, natural_order
+from partwhole.data.collection import Array, Item, Known, Part, labelled_if_possible
 from partwhole.data.number_rows import NUMBER, separator_of
 from partwhole.data.quotes import Line, glance, records
+from partwhole.data.signal_columns import Columns, label_cell
 from partwhole.data.tables import (
     MISSING,
     ROWS_ABOVE_HEADER,
     TABLES,
     Row,
     columns_of,
+    described,
     heading,
-    label_key,
-    labels_of,
-    part_of,
     read_text,
 )
 from partwhole.errors import DataError, listed
-from partwhole.settings import DataSettings
+from partwhole.settings import DataSettings, updated
 
 PAIRED = re.compile(r"(.+)_train", re.IGNORECASE)
 SUMMARIES = {"total", "sum", "mean", "average"}
-NOT_SIGNAL = {"", "id", "index", "unnamed0", "name", "row"}
 
 
 def paired_tables(folder: Path) -> list[Path]:
@@ -43,8 +42,14 @@ def _test_of(path: Path) -> Path | None:
     return next((other for other in path.parent.iterdir() if other.name.casefold() == wanted), None)
 
 
-def read_signal_set(path: Path, settings: DataSettings) -> list[Item]:
-    """A table, with its NAME_TEST if it is a NAME_TRAIN, or a folder that holds one such pair."""
+def read_signal_set(
+    path: Path, settings: DataSettings, known: Known | None
+) -> tuple[list[Item], dict[str, Any]]:
+    """A table, with its NAME_TEST if it is a NAME_TRAIN, or a folder that holds one such pair.
+
+    With the items come the settings that read another table's columns in the same order.
+    """
+    is_alone = path.is_file() and known is not None and not known.needs_labels
     if path.is_dir():
         if len(tables := paired_tables(path)) > 1:
             raise DataError(
@@ -52,25 +57,25 @@ def read_signal_set(path: Path, settings: DataSettings) -> list[Item]:
             )
         (path,) = tables
     files: dict[Path, Part] = {path: "train"}
-    if test := _test_of(path):
+    if not is_alone and (test := _test_of(path)):
         files[test] = "test"
-    rows = [(file, *row) for file in files for row in _rows(file, settings, None)]
-    labels = labels_of([row.cells.get("label", "") for _, row, _ in rows])
-    return [
-        Item(
-            at,
-            values,
-            part=part_of(row, file) if "split" in row.cells else files[file],
-            group=label_key(row.cells.get("group", "")) or None,
-            **(label_fields(classes) if classes else {}),
+    items, rows, settled = list[Item](), [], dict[str, Any]()
+    for file, part in files.items():
+        header, body = _header_and_body(file, settings)
+        roles, steps, names = Columns(
+            file, header, body, updated(settings, settled), known
+        ).layout()
+        settled = settled or (
+            {"step_columns": names} if names and not settings.step_columns else {}
         )
-        for at, ((file, row, values), classes) in enumerate(zip(rows, labels, strict=True))
-    ]
-
-
-def read_signal_inputs(path: Path, settings: DataSettings, length: int) -> list[Item]:
-    """Rows of exactly the model's `length` need no label in front."""
-    return [Item(at, values) for at, (_, values) in enumerate(_rows(path, settings, length))]
+        for line, cells in body:
+            values = _values([cells[at] if at < len(cells) else "" for at in steps], file, line)
+            items.append(Item(len(items), values, part=part))
+            rows.append(
+                Row(file, line, {role: label_cell(cells, at) for role, at in roles.items()})
+            )
+    labelled = labelled_if_possible(lambda: described(items, rows, settings, known), items, known)
+    return labelled, settled
 
 
 def holds_signals(path: Path, settings: DataSettings) -> bool:
@@ -101,7 +106,7 @@ def _header_and_body(path: Path, settings: DataSettings) -> tuple[list[str], lis
     first = next((at for at, (_, cells) in enumerate(lines) if _is_signal(cells)), None)
     if first is None:
         raise DataError(f"{path} has no row of numbers. Give a label, then a signal, on each row.")
-    first += _is_header(lines[first][1], settings)
+    first += _is_header(lines[first][1], lines[first + 1 :], settings)
     above = lines[first - 1][1] if first else []
     if not (body := [line for line in lines[first:] if line[1] != above]):
         raise DataError(f"{path} has a header, and no rows.")
@@ -112,69 +117,26 @@ def _header_and_body(path: Path, settings: DataSettings) -> tuple[list[str], lis
     return [] if is_title else above, body
 
 
-def _steps(header: list[str], body: list[Line], taken: set[int]) -> list[int]:
-    """The columns of the signal: those with numbers, in the order that a header numbers them."""
-    places = [
-        at
-        for at in range(max(len(cells) for _, cells in body))
-        if at not in taken and any(at < len(cells) and _is_number(cells[at]) for _, cells in body)
-    ]
-    names = [re.fullmatch(r"(\D*)(\d+)", header[at] if at < len(header) else "") for at in places]
-    if all(names) and len({name[1] for name in names if name}) == 1:
-        return sorted(places, key=lambda at: natural_order(header[at]))
-    return places
-
-
-def _rows(path: Path, settings: DataSettings, length: int | None) -> list[tuple[Row, Array]]:
-    header, body = _header_and_body(path, settings)
-    columns = {role: at[0] for role, at in columns_of(header, settings).items()}
-    for role in "label", "group":
-        if (named := getattr(settings, f"{role}_column")) and role not in columns:
-            raise DataError(f"{path} has no column {named!r} in a header.")
-    taken = {at for at, cell in enumerate(header) if heading(cell) in NOT_SIGNAL}
-    taken = taken - {at for at in taken if at and not header[at]} | set(columns.values())
-    if "label" not in columns and len(_steps(header, body, taken)) != length:
-        columns["label"] = next(at for at in count() if at not in taken)
-        _require_labels(path, body, columns["label"])
-    steps = _steps(header, body, taken | set(columns.values()))
-    return [
-        (
-            Row(line, {role: _cell(cells, at) for role, at in columns.items()}),
-            _values([cells[at] if at < len(cells) else "" for at in steps], path, line),
-        )
-        for line, cells in body
-    ]
-
-
-def _is_header(cells: list[str], settings: DataSettings) -> bool:
-    """A header may number its columns, as in label,0,1,2, and so look like a row of data."""
+def _is_header(cells: list[str], below: list[Line], settings: DataSettings) -> bool:
+    """A header may number its columns, as in label,0,1,2 or species,400,402, like a row of data."""
     numbers = [cell for cell in cells if _is_number(cell)]
     counts_up = any(numbers == [str(start + n) for n in range(len(numbers))] for start in (0, 1))
-    return (
-        (counts_up and len(numbers) > 5)
-        or heading(cells[0]) in ("label", "labels", "class")
-        or (counts_up and "label" in columns_of(cells, settings))
+    if heading(cells[0]) in ("label", "labels", "class") or (counts_up and len(numbers) > 5):
+        return True
+    if not _is_scale(cells):
+        return False
+    is_own_name = cells[0] not in {*numbers, *(row[0] for _, row in below)}
+    return "label" in columns_of(cells, settings) or (
+        is_own_name and len(numbers) > 5 and not all(_is_scale(row) for _, row in below[:5])
     )
 
 
-def _cell(cells: list[str], at: int) -> str:
-    """A label such as 2.0000000e+00 is 2."""
-    cell = cells[at] if at < len(cells) and not MISSING.fullmatch(cells[at]) else ""
-    number = cell.replace(",", ".")
-    is_whole = (
-        re.fullmatch(r"[-+]?\d+\.\d+(e[-+]?\d+)?", number, re.IGNORECASE)
-        and float(number).is_integer()
+def _is_scale(cells: list[str]) -> bool:
+    """Whether its numbers only rise or only fall, as wavelengths and times do."""
+    numbers = [float(cell.replace(",", ".")) for cell in cells if _is_number(cell)]
+    return len({np.sign(after - before) for before, after in pairwise(numbers)}) == 1 and (
+        numbers[0] != numbers[1]
     )
-    return str(int(float(number))) if is_whole else cell
-
-
-def _require_labels(path: Path, body: list[Line], at: int) -> None:
-    for line, cells in body:
-        if re.fullmatch(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", cell := _cell(cells, at), re.IGNORECASE):
-            raise DataError(
-                f"{path}, line {line:,}, starts with {cell}, which is not a label.\n"
-                "Put each row's label first, or name its column label in a header."
-            )
 
 
 def _values(cells: list[str], path: Path, line: int) -> Array:

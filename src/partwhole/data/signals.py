@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.collection import Array, Collection, Item, Known
 from partwhole.data.source import Preprocessing
 from partwhole.errors import DataError, SettingError, Unreadable
 from partwhole.geometry import resample
@@ -36,6 +36,8 @@ class SignalFormat(Preprocessing):
     deviation: Sequence[float]
     augment: Augment = "none"
     multi_label: bool = False
+    steps: int | None = None
+    """How many steps the training signals came with, if they all had as many."""
 
     @property
     def channels(self) -> int:
@@ -55,6 +57,9 @@ class SignalFormat(Preprocessing):
         if settings.augment not in (None, "none", "warp"):
             raise SettingError("For signals, --data.augment is none or warp.")
         return SignalSurvey(collection.name, _read_all(collection, None), settings)
+
+    def known(self, classes: Sequence[str]) -> Known:
+        return Known(classes, self.steps)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 1 or (len(shape) == 2 and self.channels in shape)
@@ -153,12 +158,13 @@ class SignalSurvey:
             mixed = " and ".join(map(str, counts))
             raise DataError(f"{self.name} mixes signals of {mixed} channels. Give them one number.")
         known = [self.signals[at] for at in train]
-        usual = min(int(np.median([signal.shape[1] for signal in known])), LONGEST_DEFAULT)
+        lengths = [signal.shape[1] for signal in known]
         values = np.concatenate(known, 1)
         deviation = np.where(np.ptp(values, axis=1) > 0, values.std(1), 1)
         return SignalFormat(
-            self.settings.length or usual,
+            self.settings.length or min(int(np.median(lengths)), LONGEST_DEFAULT),
             values.mean(1).tolist(),
             deviation.tolist(),
             self.settings.augment or "warp",
+            steps=lengths[0] if len(set(lengths)) == 1 else None,
         )

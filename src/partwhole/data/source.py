@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.collection import Array, Collection, Item, Known
 from partwhole.data.layers import Stage
 from partwhole.errors import DataError, listed
 from partwhole.settings import Augment, DataSettings
@@ -57,6 +57,9 @@ class Preprocessing(ABC):
     def recognises(path: Path) -> bool:
         """Whether a file with another suffix holds an item all the same."""
         return False
+
+    def known(self, classes: Sequence[str]) -> Known:
+        return Known(classes)
 
     @classmethod
     @abstractmethod

@@ -2,15 +2,23 @@
 
 import os
 import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from partwhole.data.collection import PART_NAMES, Item, Part, label_fields, text_content
-from partwhole.data.quotes import glance, records
+from partwhole.data.collection import (
+    PART_NAMES,
+    Item,
+    Known,
+    Part,
+    label_fields,
+    labelled_if_possible,
+    text_content,
+)
+from partwhole.data.labels import label_key, labels_of, tidy
+from partwhole.data.quotes import Line, glance, records
 from partwhole.errors import DataError, SettingError, listed
 from partwhole.settings import DataSettings
 
@@ -35,36 +43,80 @@ COLUMNS = {
     ),
     "split": ("split subset",),
 }
-
+ROLES = ("label", "group", "split")
 
 Content = Literal["path", "text"]
 
 
 class Row(NamedTuple):
+    path: Path
     line: int
     cells: dict[str, str]
-    """By the keys of `COLUMNS`."""
+    """By their `ROLES`."""
+
+    def cell(self, role: str) -> str:
+        return "" if MISSING.fullmatch(cell := self.cells.get(role, "")) else cell
 
 
 def read_table(
-    path: Path, settings: DataSettings, content: Content = "path", *, only_content: bool = False
+    path: Path, settings: DataSettings, content: Content = "path", known: Known | None = None
 ) -> list[Item]:
     """Paths are relative to the table. A label cell may name several classes."""
-    roles: list[str] = [content] if only_content else [content, "label", "group", "split"]
-    rows = list(_rows(path, settings, roles))
-    find = cache(_listing)
-    labels = labels_of([row.cells.get("label", "") for row in rows])
-    items = []
-    for at, (row, classes) in enumerate(zip(rows, labels, strict=True)):
-        if not (given := row.cells[content]):
+    text = read_text(path, settings.encoding)
+    separator, start, header = _find_header(text, path, settings, content)
+    body = _body(records(text, separator, path), start, header, separator, path)
+    at = chosen_columns(header, settings, [content], path)[content]
+    find, items = cache(_listing), list[Item]()
+    for line, cells in body:
+        if not (given := cells[at]) or (content == "path" and MISSING.fullmatch(given)):
             fault = "names no file" if content == "path" else "has no text"
-            raise DataError(f"{path}, line {row.line:,}, {fault}. Fill it in, or remove it.")
+            raise DataError(f"{path}, line {line:,}, {fault}. Fill it in, or remove it.")
         file = _locate(given, path.parent, find) if content == "path" else None
-        item = Item(str(file), file) if file else Item(at, text_content(given))
-        fields = label_fields(classes) if classes else {}
-        group = label_key(row.cells.get("group", "")) or None
-        items.append(item._replace(part=part_of(row, path), group=group, **fields))
-    return items
+        items.append(Item(str(file), file) if file else Item(len(items), text_content(given)))
+
+    def labelled() -> list[Item]:
+        columns = chosen_columns(header, settings, ROLES, path, known)
+        rows = [
+            Row(path, line, {role: cells[at] for role, at in columns.items()})
+            for line, cells in body
+        ]
+        return described(items, rows, settings, known)
+
+    return labelled_if_possible(labelled, items, known)
+
+
+def described(
+    items: Sequence[Item], rows: Sequence[Row], settings: DataSettings, known: Known | None
+) -> list[Item]:
+    """The items, with the classes, group and split that each one's row gives."""
+    cells = [row.cell("label") for row in rows]
+    labels = labels_of(cells, rows[0].path, settings, known) if rows else []
+    return [
+        item._replace(
+            part=_part_of(row) if "split" in row.cells else item.part,
+            group=label_key(row.cell("group")) or None,
+            **(label_fields(classes) if classes else {}),
+        )
+        for item, row, classes in zip(items, rows, labels, strict=True)
+    ]
+
+
+def is_table(path: Path, settings: DataSettings, content: Content) -> bool:
+    """Whether a .txt file is a table, rather than one item that happens to hold a column's name."""
+    if path.suffix.lower() != ".txt":
+        return path.suffix.lower() in TABLES
+    text = read_text(path, settings.encoding)
+    if not (headers := _headers(text, path, settings, content)):
+        return False
+    _, separator, start, header = min(headers)
+    rows = [(line, cells) for line, cells in glance(text, separator, path) if any(cells)]
+    if len(columns_of(header, settings)) > 1:
+        return True
+    is_regular = all(len(cells) == len(header) for _, cells in rows)
+    is_named = len(header) > 1 or heading(header[0]) == heading(
+        _named(settings, content) or content
+    )
+    return start == rows[0][0] and len(rows) > 1 and is_regular and is_named
 
 
 def has_column(path: Path, settings: DataSettings, content: Content) -> bool:
@@ -85,17 +137,8 @@ def read_text(path: Path, encoding: str | None) -> str:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _tidy(cell: str) -> str:
-    return " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", cell)).split())
-
-
-def label_key(cell: str) -> str:
-    """What two spellings of one label or group share."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", _tidy(cell)).casefold()
-
-
 def heading(cell: str) -> str:
-    return re.sub(r"[\W_]", "", _tidy(cell).casefold())
+    return re.sub(r"[\W_]", "", tidy(cell).casefold())
 
 
 def columns_of(header: Sequence[str], settings: DataSettings) -> dict[str, list[int]]:
@@ -103,26 +146,48 @@ def columns_of(header: Sequence[str], settings: DataSettings) -> dict[str, list[
     headings = [heading(cell) for cell in header]
     found: dict[str, list[int]] = {}
     for role, usual in COLUMNS.items():
-        named = getattr(settings, f"{role}_column", None)
+        named = _named(settings, role)
         for names in [[heading(named)]] if named else map(str.split, usual):
             if places := [at for at, heading in enumerate(headings) if heading in names]:
                 found.setdefault(role, places)
     return found
 
 
-def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]:
-    text = read_text(path, settings.encoding)
-    separator, start, header = _find_header(text, path, settings, roles[0])
+def chosen_columns(
+    header: Sequence[str],
+    settings: DataSettings,
+    roles: Sequence[str],
+    path: Path,
+    known: Known | None = None,
+) -> dict[str, int]:
+    """The one column of each role that has any. Later data need not have a run's groups."""
     columns = {role: at for role, at in columns_of(header, settings).items() if role in roles}
     for role in roles:
-        if (named := getattr(settings, f"{role}_column", None)) and role not in columns:
-            raise DataError(f"{path} has no column {named!r}. It has: {', '.join(header)}.")
+        named = _named(settings, role)
+        if named and role not in columns and not (known and role == "group"):
+            raise DataError(f"{path} has no column {named!r}. It has: {_some(header)}.")
         if len(places := columns.get(role, [])) > 1:
             raise DataError(
                 f"{path} has the columns {' and '.join(repr(header[at]) for at in places)}. "
                 + ("Keep one." if role == "split" else f"Choose one with --data.{role}-column.")
             )
-    for line, cells in records(text, separator, path):
+    return {role: places[0] for role, places in columns.items()}
+
+
+def _named(settings: DataSettings, role: str) -> str | None:
+    return getattr(settings, f"{role}_column", None)
+
+
+def _some(header: Sequence[str]) -> str:
+    return ", ".join([*header[:12], "..."] if len(header) > 12 else header)
+
+
+def _body(
+    rows: list[Line], start: int, header: list[str], separator: str, path: Path
+) -> list[Line]:
+    """The rows below the header, each as wide as it."""
+    body = []
+    for line, cells in rows:
         if line <= start or not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
@@ -130,11 +195,8 @@ def _rows(path: Path, settings: DataSettings, roles: list[str]) -> Iterator[Row]
                 f"{path}, line {line:,}, has more cells than the header. "
                 f"Put quotes around a value that holds {separator!r}."
             )
-        cells += [""] * len(header)
-        given = {role: cells[places[0]] for role, places in columns.items()}
-        yield Row(
-            line, {r: "" if r != "text" and MISSING.fullmatch(c) else c for r, c in given.items()}
-        )
+        body.append((line, cells + [""] * (len(header) - len(cells))))
+    return body
 
 
 def _headers(
@@ -166,40 +228,10 @@ def _find_header(
     )
 
 
-def labels_of(cells: list[str]) -> list[list[str]]:
-    """Each cell's classes, in their commonest spelling.
-
-    ; and | part classes. So do commas, unless they are within names, such as "tench, Tinca tinca":
-    then no piece is ever found apart from the others.
-    """
-    names = {label_key(name) for cell in set(cells) for name in re.split("[;|]", cell)}
-    pieces = Counter(
-        piece for name in names for piece in {label_key(p) for p in name.split(",")} if piece
-    )
-    separators = "[;|,]" if max(pieces.values(), default=0) > 1 else "[;|]"
-    rows = [
-        [_tidy(name) for name in re.split(separators, _whole(cell)) if name.strip()]
-        for cell in cells
-    ]
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        for name in row:
-            spellings[label_key(name)][_whole(name)] += 1
-    usual = {
-        key: min(seen, key=lambda n: (-seen[n], n.swapcase())) for key, seen in spellings.items()
-    }
-    return [[usual[label_key(name)] for name in row] for row in rows]
-
-
-def _whole(cell: str) -> str:
-    """1 for the 1.0 or 1.00 that a spreadsheet makes of it."""
-    return re.sub(r"^(-?\d+)(\.0+|,00+)$", r"\1", cell)
-
-
-def part_of(row: Row, path: Path) -> Part:
-    if (name := label_key(row.cells.get("split", "train"))) not in PART_NAMES:
+def _part_of(row: Row) -> Part:
+    if (name := label_key(row.cells["split"])) not in PART_NAMES:
         raise DataError(
-            f"{path}, line {row.line:,}, has the split {name!r}. Write train, val or test."
+            f"{row.path}, line {row.line:,}, has the split {name!r}. Write train, val or test."
         )
     return PART_NAMES[name]
 
@@ -208,7 +240,7 @@ def _listing(folder: Path) -> dict[str, list[str]]:
     """The names in a folder, by their spelling without case, and without their suffix too."""
     names = defaultdict(list)
     for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208
-        for key in {_tidy(name).casefold(), _tidy(name.rpartition(".")[0]).casefold()}:
+        for key in {tidy(name).casefold(), tidy(name.rpartition(".")[0]).casefold()}:
             names[key].append(name)
     return names
 
@@ -223,7 +255,7 @@ def _locate(given: str, folder: Path, listing: Callable[[Path], dict[str, list[s
     for skipped in range(1, max(len(plain.parts) - 1, 2)) if is_foreign else [0]:
         path = folder
         for name in plain.parts[skipped:]:
-            matches = listing(path).get(_tidy(name).casefold(), [])
+            matches = listing(path).get(tidy(name).casefold(), [])
             if len(matches) > 1 and name not in matches:
                 raise DataError(f"{given} could be any of these in {path}:\n{listed(matches)}")
             path = path / (name if name in matches or not matches else matches[0])

@@ -17,7 +17,7 @@ from partwhole.extras import require_extra
 from partwhole.machine import gigabytes
 from partwhole.models import find_system, model_names
 from partwhole.models.base import Model
-from partwhole.settings import Settings
+from partwhole.settings import Settings, updated
 from partwhole.training.donors import Donor, find_donor
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.processes import team_size
@@ -139,6 +139,7 @@ def plan(
     if not isinstance(data, Surveyed):
         data = Surveyed.of(data, model_class, settings, with_test=with_test)
     checked, split, collection = data.checked, data.split, data.checked.collection
+    settings = replace(settings, data=updated(settings.data, collection.settled))
     preprocessing = checked.survey.preprocessing(split.train)
     if donor:
         preprocessing = donor.suit_images(preprocessing)

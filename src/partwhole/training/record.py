@@ -16,10 +16,8 @@ from partwhole.models import find_system
 from partwhole.models.base import Model, Task
 from partwhole.ops import Backend
 from partwhole.settings import Settings, updated
+from partwhole.training.migrations import FORMAT_VERSION, migrated
 from partwhole.training.seeding import seeded
-
-FORMAT_VERSION = 3
-"""Each format adds fields to the last. Their defaults are what it did, so it reads as it is."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,10 @@ class Record:
         """List `data`, or else the run's own, as training did but for the settings in `reading`."""
         settings = updated(self.settings.data, reading or {})
         found = open_data(
-            self.location if data is None else data, type(self.preprocessing), settings
+            self.location if data is None else data,
+            type(self.preprocessing),
+            settings,
+            self.preprocessing.known(self.classes),
         )
         readable = found.without(set(map(bytes.fromhex, self.skipped))) if self.skipped else found
         if readable.fingerprint == self.fingerprint:
@@ -92,7 +93,7 @@ class Record:
                 f"it has format {found}, and this partwhole reads up to {FORMAT_VERSION}. "
                 "Upgrade partwhole"
             )
-        system, split = find_system(document["model"]), document["split"]
+        system, split = find_system(document["model"]), migrated(document)["split"]
         kinds = {kind.noun: kind for kind in system.model_class().kinds()}
         kind = kinds[document.get("kind", next(iter(kinds)))]
         return cls(
