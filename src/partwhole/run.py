@@ -79,13 +79,17 @@ class Run:
         """The names of the scores, in the order that `model` gives them."""
         return list(self.model.labels)
 
-    def read(self, inputs: Data, *, encoding: str | None = None) -> Source:
-        """Inputs as the model takes them: one or several files, folders, tables or arrays."""
+    def read(self, inputs: Data, *, encoding: str | None = None, any_units: bool = False) -> Source:
+        """Inputs as the model takes them: one or several files, folders, tables or arrays.
+
+        Measurements that seem to be in other units are refused, unless `any_units`.
+        """
         if isinstance(inputs, Source):
             return inputs
         preprocessing, own = self.record.preprocessing, self.record.settings.data
         reading = replace(own, encoding=encoding or own.encoding)
         collection = open_inputs(inputs, preprocessing, reading, self.record.classes)
+        preprocessing = preprocessing.in_any_units() if any_units else preprocessing
         return Source.load(collection, preprocessing, None, self._device)
 
     def predict(self, inputs: Data) -> list[Prediction]:

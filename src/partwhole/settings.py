@@ -17,13 +17,13 @@ from partwhole.errors import SettingError, unknown
 BUDGETS = ("epochs", "steps", "minutes")
 READING = (
     *("class_depth", "path_column", "text_column", "label_column", "group_column", "step_columns"),
-    *("label_separator", "label_case", "encoding"),
+    *("label_separator", "label_case", "encoding", "any_units", "skip_bad"),
 )
 """The data settings that other data than a run's own may need changed."""
 BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
 Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo", "place"]
-Kind = Literal["images", "signals", "texts", "shapes"]
+Kind = Literal["images", "signals", "texts", "shapes", "points"]
 Config = TypeVar("Config")
 
 
@@ -89,6 +89,8 @@ class DataSettings:
     """Of two classes, the one that sensitivity is about. By default yes, 1 or the like."""
     balance: Literal["none", "rare"] | None = None
     """Whether training repeats the items of rare classes. The default does, but for texts."""
+    any_units: bool = False
+    """Take measurements whose values are far larger or smaller than those of the training part."""
     keep_masks: bool = False
     """Read the masks that lie beside pictures as pictures too."""
     skip_bad: bool = False

@@ -70,7 +70,7 @@ def evaluate(words: list[str]) -> None:
         epochs=given.epochs,
         equivariance=given.equivariance,
         devices=given.devices,
-        **{name: value for name in READING if (value := getattr(given, name)) is not None},
+        **{name: value for name in READING if (value := getattr(given, name))},
     )
     if output.leads():
         print(json.dumps(evaluation) if given.json else output.describe(run, evaluation))
@@ -85,7 +85,7 @@ def predict(words: list[str]) -> None:
     to_clouds = segments and given.out and given.out.suffix.lower() != ".csv"
     if given.out and not to_clouds:
         require_new(given.out, ".csv")
-    source = run.read(list(given.inputs), encoding=given.encoding)
+    source = run.read(list(given.inputs), encoding=given.encoding, any_units=given.any_units)
     if given.out and to_clouds:
         from partwhole.cli.clouds import write_segmentations
 
@@ -105,7 +105,7 @@ def embed(words: list[str]) -> None:
     given = flags.parse("embed", flags.Embed, words)
     require_new(given.out, ".npz")
     run = pw.load(given.run, device=given.device)
-    source = run.read(given.data, encoding=given.encoding)
+    source = run.read(given.data, encoding=given.encoding, any_units=given.any_units)
     output.write_embeddings(given.out, source.ids, run.embed(source))
 
 
@@ -113,8 +113,9 @@ def search(words: list[str]) -> None:
     given = flags.parse("search", flags.Search, words)
     is_row = given.query.isdecimal() and not Path(given.query).exists()
     run = pw.load(given.run, device=given.device)
-    source = run.read(given.within, encoding=given.encoding)
-    matches = run.search(int(given.query) if is_row else given.query, source, given.count)
+    source = run.read(given.within, encoding=given.encoding, any_units=given.any_units)
+    query = int(given.query) if is_row else run.read(given.query, any_units=given.any_units)
+    matches = run.search(query, source, given.count)
     print(json.dumps(matches) if given.json else output.describe_matches(matches))
 
 

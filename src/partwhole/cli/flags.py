@@ -24,6 +24,9 @@ RunPath = Annotated[
 Json = Annotated[FlagCreatePairsOff[bool], arg(help="Print only JSON.")]
 NoReport = Annotated[FlagCreatePairsOff[bool], arg(help="Do not write report.html.")]
 Encoding = Annotated[str | None, arg(help="The encoding of a table. By default, as in training.")]
+AnyUnits = Annotated[
+    FlagCreatePairsOff[bool], arg(help="Take values far larger or smaller than those of training.")
+]
 Device = Annotated[str, arg(help="cpu, cuda, cuda:N or mps.")]
 
 
@@ -83,6 +86,9 @@ class Evaluate:
     label_case: Literal["keep", "fold"] | None = None
     """Whether labels that differ only in letter case are different classes (keep), or one."""
     encoding: Encoding = None
+    any_units: AnyUnits = False
+    skip_bad: FlagCreatePairsOff[bool] = False
+    """Leave out the files of DATA that cannot be read, and count them."""
     devices: int = 1
     """How many processes share the items."""
     json: Json = False
@@ -99,6 +105,7 @@ class Predict:
     """Write the predictions to this new .csv file. Segmentations can also go to a new folder, as
     a labelled PLY file for each shape, or to one .ply file."""
     encoding: Encoding = None
+    any_units: AnyUnits = False
     device: Device = "cpu"
 
 
@@ -110,6 +117,7 @@ class Embed:
     out: Path
     """A new .npz file, for the arrays ids and embeddings."""
     encoding: Encoding = None
+    any_units: AnyUnits = False
     device: Device = "cpu"
 
 
@@ -123,6 +131,7 @@ class Search:
     count: int = 10
     """How many items to list."""
     encoding: Encoding = None
+    any_units: AnyUnits = False
     json: Json = False
     device: Device = "cpu"
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from partwhole.comparison.entrants import choose_entrants
+from partwhole.comparison.entrants import choose_entrants, kinds_for
 from partwhole.comparison.rounds import plan_rounds
 from partwhole.comparison.trials import Trials
 from partwhole.comparison.verdict import summarise
 from partwhole.comparison.writing import write_results
 from partwhole.data import Data
 from partwhole.data.checks import check_data
-from partwhole.data.kinds import KINDS, open_as_one_of
+from partwhole.data.kinds import open_as_one_of
 from partwhole.errors import Interrupted, RunError, SettingError, unknown
 from partwhole.files import PathLike, unused_path, write_file
 from partwhole.settings import Budget, DataSettings, updated
@@ -55,9 +55,10 @@ def compare(
     if odd := set(config or {}) - {"data"}:
         raise unknown("setting of compare", min(odd), ["data"])
     budget = Budget(epochs=epochs, steps=steps, minutes=minutes).budget
+    written = [models] if isinstance(models, str) else models
     reading = updated(DataSettings(), (config or {}).get("data", {}))
-    collection, kind = open_as_one_of(data, list(KINDS.values()), reading)
-    entrants = choose_entrants([models] if isinstance(models, str) else models, kind, collection)
+    collection, kind = open_as_one_of(data, kinds_for(written), reading)
+    entrants = choose_entrants(written, kind, collection)
     checked = check_data(collection, kind, reading)
     checked.collection.learnable_classes()
     warn_of_faults(checked, of_labels=True)

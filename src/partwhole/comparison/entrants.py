@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from partwhole.data import Collection
-from partwhole.data.kinds import Kind
+from partwhole.data.kinds import EVERY_KIND, Kind
 from partwhole.errors import SettingError
 from partwhole.models import System, find_system, model_names
 from partwhole.settings import Settings, updated
@@ -55,6 +55,12 @@ def parse_entrant(written: str) -> Entrant:
         change = {field: value.split(",") if is_list else value}
         settings = updated(settings, change if field == "lr" else {"model": change})
     return Entrant(":".join([model, *options]), model, settings)
+
+
+def kinds_for(written: Sequence[str]) -> Sequence[Kind]:
+    """What the data may be. Models that are named settle it, as they do for train."""
+    own = [find_system(parse_entrant(name).model).model_class().kinds() for name in written]
+    return [kind for kind in EVERY_KIND if not own or any(kind in kinds for kinds in own)]
 
 
 def _suits(system: System, kind: Kind, several: bool) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 from partwhole.data.cache import Decoded, decode_all
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.decoding import read_pixels
+from partwhole.data.whites import as_bytes, ranges_of
 
 THUMBNAIL = (24, 24)
 VALUES_PER_BLOCK = 2**21
@@ -21,21 +21,23 @@ VALUES_PER_BLOCK = 2**21
 
 def resized(block: Array, size: tuple[int, int]) -> Tensor:
     """From [items, height, width, channels] to channels first. Bytes stay bytes."""
-    kept = np.require(block, np.uint8 if block.dtype == np.uint8 else np.float32, ["C", "W"])
-    images = torch.from_numpy(kept).permute(0, 3, 1, 2)
+    is_fine = block.itemsize >= 4 and block.dtype != np.float32
+    kind = np.uint8 if block.dtype == np.uint8 else np.float64 if is_fine else np.float32
+    images = torch.from_numpy(np.require(block, kind, ["C", "W"])).permute(0, 3, 1, 2)
     if images.shape[2:] == size:
         return images
     return F.interpolate(images, size, mode="bilinear", antialias=True)
 
 
 def _described(block: Array) -> Decoded:
-    """Each image's channels, size and range, a grey thumbnail over 0 to 255, and its tint."""
+    """Each image's channels and size, a grey thumbnail over 0 to 255, and its tint."""
     count, height, width, channels = block.shape
     shapes = np.tile([channels, height, width], (count, 1))
     if channels == 3:
         is_grey = (block[..., 0] == block[..., 1]) & (block[..., 1] == block[..., 2])
         shapes[is_grey.all((1, 2)), 0] = 1
-    small = resized(block, THUMBNAIL).numpy().astype(np.float32).reshape(count, channels, -1)
+    small = resized(block, THUMBNAIL).numpy().reshape(count, channels, -1)
+    small = (small - small.min((1, 2), keepdims=True)).astype(np.float32)
     grey = small.mean(1)
     span = np.ptp(grey, axis=1, keepdims=True).clip(1e-30)
     tints = (
@@ -43,7 +45,6 @@ def _described(block: Array) -> Decoded:
     )
     return {
         "shapes": shapes,
-        "ranges": np.stack([block.min((1, 2, 3)), block.max((1, 2, 3))], 1).astype(float),
         "thumbnails": ((grey - grey.min(1, keepdims=True)) / span * 255).round().astype(np.uint8),
         "tints": np.ascontiguousarray(tints[:, np.arange(3) % channels], np.float32),
     }
@@ -55,13 +56,10 @@ def _block(block: Array, size: tuple[int, int] | None, describe: bool) -> Decode
     pixels = {} if size is None else {"pixels": resized(block, size).contiguous().numpy()}
     return {
         "type": np.zeros((len(block), 0), native),
+        "ranges": ranges_of(block),
         **pixels,
         **(_described(block) if describe else {}),
     }
-
-
-def _decode(item: Item, size: tuple[int, int], read: Callable[[Any], Array]) -> Decoded:
-    return _block(read(item.content)[None], size, describe=True)
 
 
 def _runs(decoded: Iterator[Decoded], key: str) -> Iterator[Decoded]:
@@ -82,28 +80,32 @@ def image_blocks(
     *,
     alpha: bool,
     survey: bool = False,
-    white: int | None = None,
+    whites: Callable[[np.dtype, Array], Array] | None = None,
     pictures: bool = False,
 ) -> Iterator[Decoded]:
     """A survey's blocks describe the images, and the others hold their `pixels`.
 
     Files get both from one decoding, which is cached. Arrays whose values are those of bytes, on a
-    scale up to `white`, become bytes, so that they are resized exactly as a file would be.
+    scale up to their `whites`, become bytes, so that they are resized exactly as a file would be.
     """
     read = partial(read_pixels, alpha=alpha, is_picture=pictures)
+
+    def exact(block: Array) -> Iterator[Array]:
+        if whites is None or block.dtype == np.uint8:
+            yield block
+            return
+        levels, are_bytes = as_bytes(block, whites(block.dtype, ranges_of(block)))
+        for some in np.split(np.arange(len(block)), 1 + np.flatnonzero(np.diff(are_bytes))):
+            yield (levels if are_bytes[some[0]] else block)[some[0] : some[-1] + 1]
+
+    def decode(item: Item) -> Decoded:
+        block = read(item.content)[None]
+        return _block(block if isinstance(item.content, Path) else next(exact(block)), size, True)
+
     if any(isinstance(item.content, Path) for item in collection.items):
-        decoder = partial(_decode, size=size, read=read)
-        yield from _runs(decode_all(collection, decoder, f"image 1 {size} {alpha}"), "pixels")
+        yield from _runs(decode_all(collection, decode, f"image 2 {size} {alpha}"), "pixels")
         return
     arrays = decode_all(collection, lambda item: {"all": read(item.content)[None]}, "")
     for run in _runs(arrays, "all"):
-        block = run["all"] if white is None else _as_bytes(run["all"], white)
-        yield _block(block, None if survey else size, survey)
-
-
-def _as_bytes(block: Array, white: int) -> Array:
-    if block.dtype in (np.uint8, np.uint16):
-        return block
-    scaled = block * np.float32(1 if block.dtype == bool else 1 / white) * 255
-    levels = scaled.round().clip(0, 255)
-    return levels.astype(np.uint8) if abs(scaled - levels).max() < 1e-3 else block
+        for block in exact(run["all"]):
+            yield _block(block, None if survey else size, survey)

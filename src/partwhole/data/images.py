@@ -10,18 +10,20 @@ import torch
 from torch import Tensor
 
 from partwhole.data.augment import augment_images, suitable_augment
+from partwhole.data.cache import Decoded
 from partwhole.data.collection import Array, Collection
 from partwhole.data.copies import near_copies
 from partwhole.data.decoding import SUFFIXES, holds_image, image_size
 from partwhole.data.image_blocks import THUMBNAIL, image_blocks
-from partwhole.data.source import Preprocessing
-from partwhole.errors import DataError, SettingError
+from partwhole.data.source import Preprocessing, one_or_many
+from partwhole.data.units import Limits, limits_of, require_units
+from partwhole.data.whites import WHITE, apparent_whites, whites
+from partwhole.errors import DataError, SettingError, listed
 from partwhole.settings import Augment, DataSettings
 
 LARGEST_DEFAULT_AREA = 64 * 64
 SIZES_READ = 1000
 COLOURS = {1: "grey", 3: "colour"}
-WHITE = {np.dtype(bool): 1, np.dtype(np.uint8): 255, np.dtype(np.uint16): 65535}
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,12 @@ class ImageFormat(Preprocessing):
     ink: bool = False
     """Whether a pixel becomes its distance from the corners' mean, as a share of the largest."""
     white: int | None = field(default=None, compare=False)
-    """For pictures that came as floats or wide integers, their white, which only export needs."""
+    """For pictures that came as floats or wide integers, their white."""
+    faintest: float | None = field(default=None, compare=False)
+    """The least that a picture of its own data reached, of those that did not come as bytes."""
+    limits: Limits | None = field(default=None, compare=False)
+    given: Sequence[int] | None = field(default=None, compare=False)
+    """The shape of the training images, if they came as arrays of one shape."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -65,30 +72,39 @@ class ImageFormat(Preprocessing):
         return ImageSurvey(collection, settings)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
+        """As training had its arrays, or else by the axis that can be channels."""
+        for own in filter(None, (self.given, self.shape[1:] * (self.channels == 1))):
+            if tuple(own) in (tuple(shape), tuple(shape[1:])):
+                return len(own) == len(shape)
+        if len(shape) == 2 and shape[1] in (math.prod(self.shape), math.prod(self.given or [0])):
+            raise one_or_many(shape, "one image", f"{shape[0]:,} flat ones")
         return len(shape) == 2 or (
-            len(shape) == 3 and (shape[2] <= 3 + self.alpha or shape[0] == self.channels)
+            len(shape) == 3 and (shape[2] <= 4 or self.channels in shape[::2])
         )
 
     def load(self, collection: Collection) -> Tensor:
         """Bytes stay bytes. Anything finer is kept as float32, from 0 to 1."""
-        white = None if self.levels else _array_white(collection)
-        blocks, exact = [], []
+        rows, blocks = [], []
         for block in image_blocks(
             collection,
             self.shape[1:],
             alpha=self.alpha,
-            white=white,
+            whites=None if self.levels else self._whites,
             pictures=self.channels in (1, 3),
         ):
-            blocks.append(self._with_channels(torch.from_numpy(block["pixels"]), collection.name))
-            exact.append(block["type"].dtype)
-        if self.levels is not None:
-            return self._windowed(blocks, collection.name)
-        if all(block.dtype == torch.uint8 for block in blocks):
-            return torch.cat(blocks)
-        loose = [block for block, dtype in zip(blocks, exact, strict=True) if dtype not in WHITE]
-        white = _white_of(loose, collection.name) if loose and not white else white or 1
-        return torch.cat([b / WHITE.get(t, white) for b, t in zip(blocks, exact, strict=True)])
+            if (found := block["pixels"].shape[1]) != self.channels and {found, self.channels} != {
+                1,
+                3,
+            }:
+                raise DataError(
+                    f"{collection.name} has images of {found} channels, but the model takes {self}."
+                )
+            rows.append(self._scaled(block))
+            blocks.append({name: block[name] for name in ("type", "ranges")})
+        self._require_units(blocks, collection)
+        if len({some.dtype for some in rows}) > 1:
+            rows = [some / 255 if some.dtype == torch.uint8 else some for some in rows]
+        return torch.cat(rows)
 
     def unpack(self, rows: Tensor) -> Tensor:
         images = rows / 255 if rows.dtype == torch.uint8 else rows
@@ -101,53 +117,48 @@ class ImageFormat(Preprocessing):
     def vary(self, inputs: Tensor) -> Tensor:
         return augment_images(inputs, self.augment)
 
-    def _with_channels(self, images: Tensor, name: str) -> Tensor:
-        found = images.shape[1]
-        if found == self.channels or (found, self.channels) == (1, 3):
+    def _with_channels(self, images: Tensor) -> Tensor:
+        if images.shape[1] in (1, self.channels):
             return images.expand(-1, self.channels, -1, -1)
-        if (found, self.channels) != (3, 1):
-            raise DataError(f"{name} has images of {found} channels, but the model takes {self}.")
         # Rec. 601 luma, written so that equal channels come through exactly.
-        red, green, blue = images.float().split(1, 1)
+        red, green, blue = (images.float() if images.dtype == torch.uint8 else images).split(1, 1)
         grey: Tensor = green + 0.299 * (red - green) + 0.114 * (blue - green)
         return grey.round().byte() if images.dtype == torch.uint8 else grey
 
-    def _windowed(self, blocks: list[Tensor], name: str) -> Tensor:
-        assert self.levels is not None
-        low, high = self.levels
-        values = torch.cat([block.float() for block in blocks])
-        scaled = (values - low) / (high - low)
-        bytes_for_finer = high > 255 and any(block.dtype == torch.uint8 for block in blocks)
-        if bytes_for_finer or scaled.flatten(1).mean(1).abs().median() > 10:
+    def _scaled(self, block: Decoded) -> Tensor:
+        pixels, dtype = torch.from_numpy(block["pixels"]), block["type"].dtype
+        if self.levels is not None:
+            low, high = self.levels
+            return self._with_channels(pixels).sub(low * 1.0).div(high - low).float()
+        if dtype == np.uint8:
+            return self._with_channels(pixels)
+        white = torch.from_numpy(self._whites(dtype, block["ranges"]))
+        return (self._with_channels(pixels) / white[:, None, None, None]).float()
+
+    def _whites(self, dtype: np.dtype, ranges: Array) -> Array:
+        return whites(dtype, ranges, self.white, self.faintest)
+
+    def _require_units(self, blocks: list[Decoded], collection: Collection) -> None:
+        ranges = np.concatenate([block["ranges"] for block in blocks])
+        if self.levels is not None:
+            require_units(ranges[:, None], self.limits, collection)
+            has_bytes = any(block["type"].dtype == np.uint8 for block in blocks)
+            if has_bytes and self.levels[1] > 255 and self.limits:
+                raise DataError(
+                    f"{collection.name} has pictures in bytes, but the model was trained on the "
+                    f"range {self.levels[0]:g} to {self.levels[1]:g}. Give it the same units."
+                )
+            return
+        found = np.concatenate([self._whites(b["type"].dtype, b["ranges"]) for b in blocks])
+        if lines := [
+            f"{collection.items[at].name}: {ranges[at, 0]:g} to {ranges[at, 1]:g}"
+            for at in np.flatnonzero(found == 0).tolist()
+        ]:
             raise DataError(
-                f"{name} has values from {values.min():g} to {values.max():g}, but the model was "
-                f"trained on the range {low:g} to {high:g}. Give it images in the same units."
+                f"{collection.name} has values that are no picture's, but the model was trained on "
+                f"pictures:\n{listed(lines, 3)}\n"
+                "Give it bytes (uint8), or floats in the range 0 to 1 or 0 to 255."
             )
-        return scaled
-
-
-def _picture_white(low: float, high: float) -> int | None:
-    """1 or 255 if these values can be a picture's, with room for a resampler's overshoot."""
-    if low >= -0.25 and high <= 1.25:
-        return 1
-    return 255 if low >= -32 and 32 <= high <= 287 else None
-
-
-def _white_of(blocks: list[Tensor], name: str) -> int:
-    low, high = min(float(b.min()) for b in blocks), max(float(b.max()) for b in blocks)
-    if (white := _picture_white(low, high)) is None:
-        raise DataError(
-            f"{name} has values from {low:g} to {high:g}, but the model was trained on pictures. "
-            "Give it bytes (uint8), or floats in the range 0 to 1 or 0 to 255."
-        )
-    return white
-
-
-def _array_white(collection: Collection) -> int | None:
-    """The white of the arrays whose type has none of its own, if they can be pictures."""
-    contents = (item.content for item in collection.items)
-    loose = [c for c in contents if isinstance(c, np.ndarray) and c.size and c.dtype not in WHITE]
-    return _picture_white(min(map(np.min, loose)), max(map(np.max, loose))) if loose else None
 
 
 def _usual_size(collection: Collection) -> tuple[int, int]:
@@ -166,7 +177,7 @@ class ImageSurvey:
     """Each image's size, channels, type, range and grey thumbnail."""
 
     def __init__(self, collection: Collection, settings: DataSettings) -> None:
-        self.name, self.settings = collection.name, settings
+        self.collection, self.settings = collection, settings
         self.has_layers = all(item.layers for item in collection.items)
         if settings.augment == "place" and not self.has_layers:
             raise SettingError("--data.augment place is only for multimnist and mnist-affine.")
@@ -206,13 +217,19 @@ class ImageSurvey:
         channels = set(self.shapes[train, 0].tolist())
         if len(channels) > 1 and channels != {1, 3}:
             counts = " and ".join(map(str, sorted(channels)))
-            raise DataError(f"{self.name} mixes images of {counts} channels. Give them one number.")
+            raise DataError(
+                f"{self.collection.name} mixes images of {counts} channels. Give them one number."
+            )
         augment = self.settings.augment or (
             "place" if self.has_layers else suitable_augment(self.thumbnails, train)
         )
         levels, white = self._levels(train), None
         if levels is None and WHITE.keys().isdisjoint(self.types[index] for index in train):
-            white = _picture_white(self.ranges[train, 0].min(), self.ranges[train, 1].max())
+            white = self._white(train)
+        limits = None
+        if levels and not self.settings.any_units:
+            limits = limits_of(self.ranges[:, None], self.collection)
+        shapes = {getattr(self.collection.items[at].content, "shape", None) for at in train}
         return ImageFormat(
             max(channels),
             *self.size,
@@ -221,7 +238,25 @@ class ImageSurvey:
             self.settings.alpha,
             white=white,
             ink=self.settings.ink,
+            faintest=self._faintest(),
+            limits=limits,
+            given=shapes.pop() if len(shapes) == 1 else None,
         )
+
+    def _white(self, train: Sequence[int]) -> int | None:
+        return (
+            int(apparent_whites(self.ranges[train, 0].min(), self.ranges[train, 1].max())) or None
+        )
+
+    def _faintest(self) -> float | None:
+        """A held-out part that is faint throughout is on another scale, and has no say."""
+        reach, faintest = abs(self.ranges).max(1), math.inf
+        is_fine = np.array([dtype not in (np.uint8, bool) for dtype in self.types]) & (reach > 0)
+        for part in "train", "validation", "test":
+            own = [at for at in self.collection.indices(part) if is_fine[at]]
+            if own and (part == "train" or np.median(reach[own]) >= faintest / 2):
+                faintest = min(faintest, float(reach[own].min()))
+        return faintest if faintest < math.inf else None
 
     def _levels(self, train: Sequence[int]) -> tuple[float, float] | None:
         """None for pictures. 16-bit and other measurements use the range that they really span."""
@@ -229,7 +264,7 @@ class ImageSurvey:
         low, high = float(self.ranges[train, 0].min()), float(self.ranges[train, 1].max())
         if np.dtype(np.uint8) in types and high > 1 or low == high:  # noqa: RUF021
             return None
-        white = _picture_white(low, high)
+        white = self._white(train)
         is_picture = white and high > white / 2 and np.dtype(np.uint16) not in types
         # Bytes that hold only 0 and 1 are masks, whose white is 1.
         return None if is_picture and np.dtype(np.uint8) not in types else (low, high)

@@ -1,5 +1,6 @@
 """Telling what kind of item some data holds, where the model does not settle it."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,12 +19,14 @@ from partwhole.data.number_rows import read_number_rows
 from partwhole.data.opening import Data, as_arrays, open_data
 from partwhole.data.points import PointSetFormat
 from partwhole.data.signal_tables import holds_signals, paired_tables
-from partwhole.data.signals import SignalFormat
+from partwhole.data.signals import MOST_CHANNELS, SignalFormat
 from partwhole.data.source import Preprocessing
 from partwhole.data.tables import TABLES, has_column
 from partwhole.data.texts import TextFormat
 from partwhole.errors import DataError, SettingError
 from partwhole.settings import DataSettings
+
+log = logging.getLogger("partwhole")
 
 Kind = type[Preprocessing]
 KINDS: dict[str, Kind] = {
@@ -31,9 +34,10 @@ KINDS: dict[str, Kind] = {
     "signals": SignalFormat,
     "texts": TextFormat,
     "shapes": CloudFormat,
+    "points": PointSetFormat,
 }
-EVERY_KIND: Sequence[Kind] = (*KINDS.values(), PointSetFormat)
-FILES_LOOKED_AT, MOST_CHANNELS = 2000, 16
+EVERY_KIND: Sequence[Kind] = tuple(KINDS.values())
+FILES_LOOKED_AT, ARRAYS_LOOKED_AT, POINTS_OF_A_SCAN = 2000, 16, 512
 
 
 def open_as_one_of(
@@ -56,11 +60,33 @@ def open_as_one_of(
     kind = first_of(_by_layout(data, settings), kinds[0])
     collection = open_data(data, kind, settings)
     contents = [item.content for item in collection.items[:FILES_LOOKED_AT]]
-    if isinstance(contents[0], np.ndarray):
-        return collection, first_of(_by_shape(contents[0]), kind)
-    return collection, first_of(
-        [k for k in _by_files([*map(Path, map(str, contents))]) if k is not TextFormat], kind
-    )
+    if kind is TextFormat or not (arrays := _arrays(contents)):
+        files = [content for content in contents if isinstance(content, Path)]
+        return collection, first_of(
+            [k for k in _by_files(files) if k is not TextFormat and files], kind
+        )
+    likeliest, *others = _by_shape(arrays)
+    kind = first_of([likeliest, *others], kind)
+    if others and kind is others[0] and likeliest in (CloudFormat, PointSetFormat):
+        raise DataError(
+            f"{collection.name} has items of shape {arrays[0].shape} whose rows are in no order, "
+            f"as those of {likeliest.noun} are.\nTo read them as {kind.noun}, pass --data.kind "
+            f"{kind.noun}. Or choose a model of {likeliest.noun}."
+        )
+    if others and others[0] in kinds and kind is SignalFormat:
+        name = next(name for name, other in KINDS.items() if other is others[0])
+        log.warning("Read as signals. If they are %s, pass --data.kind %s.", others[0].noun, name)
+    return collection, kind
+
+
+def _arrays(contents: Sequence[Path | Array]) -> list[Array]:
+    """A few of the items, if most are arrays or .npy files."""
+    found = [c for c in contents if isinstance(c, np.ndarray) or c.suffix.lower() == ".npy"]
+    if 2 * len(found) > len(contents):
+        with suppress(OSError, ValueError, EOFError):
+            some = found[:: max(len(found) // ARRAYS_LOOKED_AT, 1)]
+            return [np.load(c, "r", allow_pickle=False) if isinstance(c, Path) else c for c in some]
+    return []
 
 
 def _by_layout(data: Data, settings: DataSettings) -> list[Kind]:
@@ -99,9 +125,8 @@ def _by_files(files: list[Path]) -> list[Kind]:
     images, shapes, texts = (
         sum(s in k.suffixes for s in suffixes) for k in (ImageFormat, CloudFormat, TextFormat)
     )
-    if suffixes.count(".npy") > len(files) / 2:
-        with suppress(OSError, ValueError, EOFError):
-            return _by_shape(np.load(files[suffixes.index(".npy")], "r", allow_pickle=False))
+    if arrays := _arrays(files):
+        return _by_shape(arrays)
     if not images and texts > len(files) / 2:
         middle = [f for f, s in zip(files, suffixes, strict=True) if s in TextFormat.suffixes][
             texts // 2
@@ -113,16 +138,36 @@ def _by_files(files: list[Path]) -> list[Kind]:
     return [CloudFormat if shapes - suffixes.count(".txt") * bool(images) > images else ImageFormat]
 
 
-def _by_shape(item: Array) -> list[Kind]:
-    """Floats with one short axis and one that is four times as long or more are a signal."""
+def _by_shape(items: Sequence[Array]) -> list[Kind]:
+    """What arrays can be, the likeliest first, whichever model asks.
+
+    Floats with one short axis and one that is four times as long or more can be a signal.
+    """
+    item = items[0]
     if item.dtype.kind == "U":
         return [TextFormat]
     if item.ndim != 2:
         return [SignalFormat if item.ndim == 1 else ImageFormat]
-    likely: list[Kind] = []
-    if item.shape[1] in (2, 3, 6) and len(item) > item.shape[1]:
-        is_flat = item.shape[1] == 2 or np.isin(item[:, 2], (0, 1)).all()
-        likely.append(PointSetFormat if is_flat else CloudFormat)
+    if item.dtype in (np.uint8, bool):
+        return [ImageFormat]
     short, long = sorted(item.shape)
-    is_thin = short <= MOST_CHANNELS and long >= 4 * short and item.dtype not in (np.uint8, bool)
-    return [*likely, SignalFormat if is_thin else ImageFormat]
+    grid: Kind = SignalFormat if short <= MOST_CHANNELS and long >= 4 * short else ImageFormat
+    if item.shape[1] not in (2, 3, 6) or len(item) <= item.shape[1]:
+        return [grid]
+    is_flat = item.shape[1] == 2 or np.isin(item[:, 2], (0, 1)).all()
+    points: Kind = PointSetFormat if is_flat else CloudFormat
+    if grid is ImageFormat or _are_shapes([i for i in items if i.shape[1:] == item.shape[1:]]):
+        return [points, grid]
+    return [grid, points]
+
+
+def _are_shapes(items: Sequence[Array]) -> bool:
+    """Rows that do not follow one another, and that are many, or fill something unlike a ball."""
+    following, flatness = [], []
+    for item in items:
+        rows = np.nan_to_num(item[:4096, :3].astype(float))
+        rows -= rows.mean(0)
+        following.append(abs((rows[1:] * rows[:-1]).sum()) / max(np.square(rows).sum(), 1e-300))
+        flatness.append(np.square(np.linalg.svdvals(rows)))
+    is_shaped = np.mean([spread[-1] < 0.15 * spread[0] for spread in flatness]) >= 0.25
+    return bool(np.median(following) < 0.3 and (is_shaped or len(items[0]) >= POINTS_OF_A_SCAN))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.source import Preprocessing
+from partwhole.data.units import Limits, limits_of, require_units
 from partwhole.errors import DataError, Unreadable
 from partwhole.settings import DataSettings
 
@@ -29,19 +30,21 @@ class PointSetFormat(Preprocessing):
     centre: Sequence[float]
     radius: float
     """One for both axes, so that shapes are not stretched."""
+    limits: Limits | None = None
 
     def __str__(self) -> str:
         return "sets of 2-D points"
 
     @classmethod
     def survey(cls, collection: Collection, settings: DataSettings) -> "PointSurvey":
-        return PointSurvey(_read_sets(collection))
+        return PointSurvey(collection, _read_sets(collection), settings.any_units)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 2
 
     def load(self, collection: Collection) -> Tensor:
         sets = _read_sets(collection)
+        require_units(_ranges(sets, self.centre), self.limits, collection)
         # In float64 until centred, for coordinates that lie far from the origin.
         sets[..., :2] = (sets[..., :2] - self.centre) / self.radius * sets[..., 2:]
         return torch.from_numpy(sets).float()
@@ -57,6 +60,16 @@ class PointSetFormat(Preprocessing):
             given = item.point_labels[here[: len(item.point_labels)]]
             row[here] = np.unique(given, return_inverse=True)[1]
         return torch.from_numpy(labels)
+
+
+def _ranges(sets: Array, centre: Sequence[float]) -> Array:
+    """Of x and of y. A set with no points lies at the centre."""
+    points, present = sets[..., :2], sets[..., 2:] > 0
+    ends = [
+        points.min(1, where=present, initial=np.inf),
+        points.max(1, where=present, initial=-np.inf),
+    ]
+    return np.where(present.any(1, keepdims=True), np.stack(ends, 2), np.array(centre)[:, None])
 
 
 def _read_set(item: Item) -> Array:
@@ -102,7 +115,9 @@ def _read_sets(collection: Collection) -> Array:
 
 @dataclass(frozen=True)
 class PointSurvey:
+    collection: Collection
     sets: Array
+    any_units: bool
 
     def copies(self) -> Array:
         return np.empty((0, 2), int)
@@ -116,4 +131,6 @@ class PointSurvey:
         points = sets[sets[..., 2] > 0][:, :2]
         if len(points) == 0 or (radius := np.ptp(points, axis=0).max() / 2) == 0:
             raise DataError("The training sets hold no two different points.")
-        return PointSetFormat(((points.min(0) + points.max(0)) / 2).tolist(), float(radius))
+        centre = ((points.min(0) + points.max(0)) / 2).tolist()
+        limits = None if self.any_units else limits_of(_ranges(self.sets, centre), self.collection)
+        return PointSetFormat(centre, float(radius), limits)

@@ -11,12 +11,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item, Known
-from partwhole.data.source import Preprocessing
+from partwhole.data.source import Preprocessing, one_or_many
+from partwhole.data.units import Limits, limits_of, require_units
 from partwhole.errors import DataError, SettingError, Unreadable
 from partwhole.geometry import resample
 from partwhole.settings import Augment, DataSettings
 
-LONGEST_DEFAULT = 8192
+LONGEST_DEFAULT, MOST_CHANNELS = 8192, 16
 Signals = Float[Tensor, "batch channels length"]
 
 
@@ -38,6 +39,7 @@ class SignalFormat(Preprocessing):
     multi_label: bool = False
     steps: int | None = None
     """How many steps the training signals came with, if they all had as many."""
+    limits: Limits | None = None
 
     @property
     def channels(self) -> int:
@@ -56,20 +58,24 @@ class SignalFormat(Preprocessing):
     def survey(cls, collection: Collection, settings: DataSettings) -> "SignalSurvey":
         if settings.augment not in (None, "none", "warp"):
             raise SettingError("For signals, --data.augment is none or warp.")
-        return SignalSurvey(collection.name, _read_all(collection, None), settings)
+        return SignalSurvey(collection, _read_all(collection, None), settings)
 
     def known(self, classes: Sequence[str]) -> Known:
         return Known(classes, self.steps)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
-        return len(shape) == 1 or (len(shape) == 2 and self.channels in shape)
+        if len(shape) != 2 or self.channels in shape:
+            return len(shape) <= 2
+        if self.channels == 1 and shape[1] < min(MOST_CHANNELS, (self.steps or self.length) / 4):
+            raise one_or_many(shape, f"a signal of {shape[1]} channels", "very short ones")
+        return False
 
     def load(self, collection: Collection) -> Tensor:
         mean, deviation = (np.array(values)[:, None] for values in (self.mean, self.deviation))
+        signals = _read_all(collection, self.channels)
+        require_units(_ranges(signals), self.limits, collection)
         # In float64 until centred, for readings that lie far from zero.
-        scaled = (
-            torch.from_numpy((s - mean) / deviation) for s in _read_all(collection, self.channels)
-        )
+        scaled = (torch.from_numpy((signal - mean) / deviation) for signal in signals)
         return torch.stack([_stretched(signal.float(), self.length) for signal in scaled])
 
     def vary(self, inputs: Signals) -> Signals:
@@ -107,6 +113,10 @@ def _stretched(signal: Tensor, length: int) -> Tensor:
     return row[0, :, 0]
 
 
+def _ranges(signals: list[Array]) -> Array:
+    return np.array([(signal.min(1), signal.max(1)) for signal in signals]).swapaxes(1, 2)
+
+
 def _read(item: Item, channels: int | None) -> Array:
     values = item.content
     if isinstance(values, Path):
@@ -141,7 +151,7 @@ def _read_all(collection: Collection, channels: int | None) -> list[Array]:
 
 @dataclass(frozen=True)
 class SignalSurvey:
-    name: str
+    collection: Collection
     signals: list[Array]
     settings: DataSettings
 
@@ -156,7 +166,9 @@ class SignalSurvey:
     def preprocessing(self, train: Sequence[int]) -> SignalFormat:
         if len(counts := sorted({len(signal) for signal in self.signals})) > 1:
             mixed = " and ".join(map(str, counts))
-            raise DataError(f"{self.name} mixes signals of {mixed} channels. Give them one number.")
+            raise DataError(
+                f"{self.collection.name} mixes signals of {mixed} channels. Give them one number."
+            )
         known = [self.signals[at] for at in train]
         lengths = [signal.shape[1] for signal in known]
         values = np.concatenate(known, 1)
@@ -167,4 +179,7 @@ class SignalSurvey:
             deviation.tolist(),
             self.settings.augment or "warp",
             steps=lengths[0] if len(set(lengths)) == 1 else None,
+            limits=None
+            if self.settings.any_units
+            else limits_of(_ranges(self.signals), self.collection),
         )

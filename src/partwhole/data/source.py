@@ -14,6 +14,7 @@ from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item, Known
 from partwhole.data.layers import Stage
+from partwhole.data.units import Limits
 from partwhole.errors import DataError, listed
 from partwhole.settings import Augment, DataSettings
 
@@ -47,6 +48,8 @@ class Preprocessing(ABC):
     objects: int | None = None
     """How many classes each item has, where all have several and the same number."""
     augment: Augment = "none"
+    limits: Limits | None = None
+    """For measurements, what tells an item in other units."""
 
     @property
     def item_bytes(self) -> int:
@@ -67,7 +70,7 @@ class Preprocessing(ABC):
 
     @abstractmethod
     def is_one_item(self, shape: Sequence[int]) -> bool:
-        """Whether an array of this shape is one item rather than a batch."""
+        """Whether an array of this shape is one item rather than a batch. A doubt is an error."""
 
     @abstractmethod
     def load(self, collection: Collection) -> Tensor:
@@ -106,6 +109,9 @@ class Preprocessing(ABC):
         """A batch as images in the range 0 to 1, for a page."""
         return inputs
 
+    def in_any_units(self) -> "Preprocessing":
+        return replace(self, limits=None) if self.limits else self  # type: ignore[type-var]
+
     def with_several(self, objects: int | None) -> "Preprocessing":
         """The same for items that have several classes, if this kind can."""
         wanted = {"multi_label": True, "objects": objects if objects != 1 else None}
@@ -114,6 +120,13 @@ class Preprocessing(ABC):
     def stored(self) -> dict[str, Any]:
         """The fields that build it again."""
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+
+def one_or_many(shape: Sequence[int], one: str, many: str) -> DataError:
+    return DataError(
+        f"An array of shape {tuple(shape)} may be {one}, or {many}.\n"
+        "For one item, put it in a list. For many, give each the shape that training had."
+    )
 
 
 class Batch(NamedTuple):

@@ -20,3 +20,18 @@ def _to_format_4(document: Document) -> None:
     if document.get("kind") == "signals":
         reading |= {"step_columns": ["all"]}
         stored |= {"steps": stored["length"]}
+        rows = zip(stored["mean"], stored["deviation"], strict=True)
+        stored |= {
+            "limits": [_wide_limits(mean - spread, mean + spread, 20) for mean, spread in rows]
+        }
+    elif stored.get("levels"):
+        low, high = stored["levels"]
+        stored |= {"limits": [_wide_limits(low, high, 4)]}
+    elif "levels" in stored and not stored.get("white"):
+        stored |= {"faintest": 0}
+
+
+def _wide_limits(low: float, high: float, times: int) -> list[float]:
+    """The spans of its items are not known, so only units that differ a hundredfold are told."""
+    middle, half = (low + high) / 2, (high - low) / 2
+    return [middle - times * half, middle + times * half, half / 40]
