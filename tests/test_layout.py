@@ -10,7 +10,7 @@ import partwhole
 PACKAGE = Path(partwhole.__file__).parent
 LAYERS = [
     "__main__", "cli", "__init__", "sklearn", "comparison", "api", "run", "exporting",
-    "inspection", "scoring", "probing", "report",
+    "inspection", "scoring", "holdout", "probing", "report",
     "training", "models", "evaluation", "data", "nn", "geometry", "ops", "settings", "wording",
     "files", "extras", "machine", "errors",
 ]  # fmt: skip

@@ -18,6 +18,7 @@ from partwhole.run import Run
 from partwhole.settings import DataSettings, Settings, read_config, updated
 from partwhole.training.devices import available_devices, find_device
 from partwhole.training.donors import find_donor
+from partwhole.training.exposure import write_learned
 from partwhole.training.folder import RunFolder
 from partwhole.training.launching import follow, lead, reopened, usable_device
 from partwhole.training.manifest import write_manifest
@@ -72,6 +73,7 @@ def train(
     )
     with folder.claimed():
         write_manifest(folder.manifest, job.collection)
+        write_learned(folder, job.learned)
         lead(folder, job, summary, quiet)
     return _finished(folder, job.collection, device, report=report)
 

@@ -16,12 +16,12 @@ from partwhole.data import (
     PointSetFormat,
     Preprocessing,
     Source,
+    Split,
     TextFormat,
-    split_data,
 )
 from partwhole.data.checks import Checked, check_data
 from partwhole.data.kinds import EVERY_KIND, open_as_one_of
-from partwhole.data.splits import crossing
+from partwhole.data.splits import Ties
 from partwhole.errors import DataError
 from partwhole.files import write_file
 from partwhole.models.exhibits import Exhibit, Passages, Sheet
@@ -41,18 +41,14 @@ def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None
     problems = [*_problems(checked), *(_problem("layout", message) for message in warned)]
     train, parts = list(range(len(collection))), {}
     try:
-        with _warnings():
-            split = split_data(collection, checked.copies, seed, stratify=True)
+        split = checked.split(seed, stratify=True)
     except DataError as error:
         problems.append(_problem("split", str(error)))
     else:
-        train, held = split.train, {*split.validation, *split.test}
-        shared = crossing(collection, checked.copies, held)
+        train, (shared, leaks) = split.train, _leaks(checked, split)
         parts = {"train": len(train), "validation": len(split.validation), "test": len(split.test)}
-        parts["crossing"] = len(shared)
-        if shared:
-            message = "Held-out items have a copy, or one of their group, in the training part."
-            problems.append(_problem("leak", message, shared))
+        parts |= {"crossing": shared, "left_out": len(split.unused)}
+        problems += leaks
     preprocessing = checked.survey.preprocessing(train)
     counts = Counter(name for item in collection.items for name in item.labels)
     facts = {
@@ -60,6 +56,7 @@ def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None
         "distinct": len(set(collection.digests)),
         "unique": len(collection) - sum(len(members) - 1 for members in checked.copy_sets),
         "groups": len({item.group for item in collection.items} - {None}),
+        "families": [checked.names(members) for members in checked.family_sets],
         **checked.survey.facts(),
         "read_as": str(preprocessing),
         "split": parts,
@@ -104,7 +101,9 @@ def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
             yield _problem("copies", "These are the same bytes.", checked.names(members))
         else:
             yield _problem(
-                "near copies", "These are the same, resized or saved again.", checked.names(members)
+                "near copies",
+                "These are the same, but resized, turned or saved again.",
+                checked.names(members),
             )
     counts = Counter(name for item in collection.items for name in item.labels)
     if counts and (bare := [item.name for item in collection.items if item.label is None]):
@@ -115,6 +114,32 @@ def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
     spellings = Counter(name.casefold().strip() for name in counts)
     if alike := [name for name in counts if spellings[name.casefold().strip()] > 1]:
         yield _problem("class names", "These classes differ only in case or spaces.", alike)
+
+
+def _leaks(checked: Checked, split: Split) -> tuple[int, list[dict[str, Any]]]:
+    """How many held-out items are tied to the training part as it was given, and the problems."""
+    ties, held = (
+        Ties(checked.collection, checked.copies, checked.families, None),
+        split.test + split.validation,
+    )
+    shared = sorted(set(held).difference(ties.apart(held, list(split.unused))))
+    trained = set(ties.likely[split.train].tolist())
+    related = [at for at in held if ties.likely[at] in trained]
+    messages = {
+        "leak": (
+            shared,
+            "Training leaves out the copies of these held-out items, and their groups.",
+        ),
+        "crossing families": (
+            related,
+            "Held-out items are of one family with training items, which flatters the scores.",
+        ),
+    }
+    return len(shared), [
+        _problem(kind, told, checked.names(items))
+        for kind, (items, told) in messages.items()
+        if items
+    ]
 
 
 def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Exhibit]:
@@ -141,6 +166,10 @@ def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Exhibit]
             _rows(checked, checked.conflicts),
         ),
         "Copies": ("Each row is one item, found several times.", _rows(checked, checked.copy_sets)),
+        "Families": (
+            "Each row is taken for one specimen or video, by its names and its content.",
+            _rows(checked, checked.family_sets),
+        ),
     }
     for title, (caption, shown) in sheets.items():
         if shown and isinstance(preprocessing, TextFormat):

@@ -1,6 +1,7 @@
 """A trained model, and what can be done with it."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -13,16 +14,20 @@ from torch import Tensor
 
 from partwhole.data import Collection, Data, Source, open_inputs
 from partwhole.data.collection import Array
+from partwhole.data.leakage.groups import bundles, largest_within
+from partwhole.data.leakage.learned import Learned
 from partwhole.errors import DataError, RunError, SettingError, unknown
 from partwhole.evaluation.protocols import blocks
 from partwhole.evaluation.retrieval import nearest
 from partwhole.files import PathLike, require_new, unused_path, write_file
+from partwhole.holdout import Choosing
 from partwhole.models.parses import Parse
 from partwhole.models.team import Team
 from partwhole.models.verdicts import calls_of
 from partwhole.probing import Probing
 from partwhole.scoring import Scoring, disturbed
 from partwhole.settings import READING
+from partwhole.training.exposure import read_learned
 from partwhole.training.folder import RunFolder
 from partwhole.training.processes import require_devices, together
 from partwhole.training.seeding import seeded
@@ -64,6 +69,7 @@ class Run:
     ) -> None:
         self._folder, self._device, self._collection = folder, device, collection
         self.path, self._name = folder.path, folder.borrowed or folder.path
+        self._evaluated: tuple[dict[str, Any], Source] | None = None
         self.record = folder.read_record()
         # A run that trained on kernels also opens where there are none.
         backend = self.record.settings.backend
@@ -186,12 +192,15 @@ class Run:
         epochs: float | None = None,
         equivariance: bool = False,
         devices: int = 1,
+        unrelated: bool = False,
         **reading: Any,
     ) -> dict[str, Any]:
         """The `split`, its `count` and the model's metrics.
 
         The split is the test part of the data, or else its validation part. Other data than the
-        run's own is used whole, as the split "all", if it has neither.
+        run's own is used whole, as the split "all", if it has neither. Items that the run has
+        learned are left out, and counted, and so are those of a group that it has learned, unless
+        the data's groups are `unrelated` to training's and only share their names.
 
         With `probe` or `layer`, the metrics are a probe's on the frozen features, and the data may
         have any classes. `epochs` is the budget of a probe that trains a head. `equivariance`
@@ -209,9 +218,9 @@ class Run:
                 f"{min(reading)} describes other data than the run's own. Give DATA."
             )
         if data is None and probing is None and devices == 1 and not equivariance:
-            return dict(self._own_evaluation[0])
+            return deepcopy(self._own_evaluation[0])
         require_devices(self._device, devices)
-        scoring = self._scoring(data, reading)
+        scoring = self._scoring(data, reading, probed=probing is not None, unrelated=unrelated)
 
         def scored(scoring: Scoring) -> dict[str, Any]:
             results, source = scoring.evaluate(probing)
@@ -225,6 +234,18 @@ class Run:
                 return scored(replace(scoring, device=team.device))
             finally:
                 self.model.to(self._device).process_team = Team()
+
+    def unseen(self, inputs: Data) -> list[bool]:
+        """For each input, whether the run has learned neither it, nor a copy, nor its group."""
+        if self._learned is None:
+            raise RunError(f"{self._folder.learned} is missing, and nothing else tells.")
+        record = self.record
+        collection = open_inputs(inputs, record.preprocessing, record.settings.data, record.classes)
+        checked = record.check(collection, {"skip_bad": False, "families": False})
+        known = largest_within(
+            bundles(collection, checked.copies), checked.exposures(self._learned)
+        )
+        return [not exposure for exposure in known.tolist()]
 
     def report(self, *, samples: bool = True, out: PathLike | None = None) -> Path:
         """Write the run's page, with none of the data unless `samples`, and give its path.
@@ -284,16 +305,34 @@ class Run:
 
         return render_summary(self.record, self.model, self._folder.history())
 
-    @cached_property
-    def _own_evaluation(self) -> tuple[dict[str, Any], Source]:
-        return self._scoring(None).evaluate(None)
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds none of the data, and knows what it has learned without its folder."""
+        return {**vars(self), "_learned": self._learned, "_collection": None, "_evaluated": None}
 
-    def _scoring(self, data: Data, reading: dict[str, Any] | None = None) -> Scoring:
-        collection = self._collection if data is None else None
+    @cached_property
+    def _learned(self) -> Learned | None:
+        """What knows the items that it was trained on, or None if the run does not tell."""
+        return read_learned(self._folder, self.record)
+
+    @property
+    def _own_evaluation(self) -> tuple[dict[str, Any], Source]:
+        self._evaluated = self._evaluated or self._scoring(None, {}).evaluate(None)
+        return self._evaluated
+
+    def _scoring(
+        self, data: Data, reading: dict[str, Any], *, probed: bool = False, unrelated: bool = False
+    ) -> Scoring:
+        collection, record = self._collection if data is None else None, self.record
         if collection is None:
-            if data is None and self.record.location is None:
+            if data is None and record.location is None:
                 raise DataError(
                     f"{self.path} was trained on data in memory. Give data to evaluate on."
                 )
-            collection = self.record.open(data, reading)
-        return Scoring(self.record, self.model, collection, self._device, is_own=data is None)
+            collection = record.open(data, reading)
+        holdout = Choosing(record, lambda: self._learned, reading, unrelated).holdout(
+            collection, is_own=data is None, for_probes=probed or self.model.probed
+        )
+        preprocessing = record.preprocessing
+        if reading.get("any_units") or collection.fingerprint == record.fingerprint:
+            preprocessing = preprocessing.in_any_units()
+        return Scoring(record, self.model, holdout, preprocessing, self._device)

@@ -89,6 +89,8 @@ class DataSettings:
     """Of two classes, the one that sensitivity is about. By default yes, 1 or the like."""
     balance: Literal["none", "rare"] | None = None
     """Whether training repeats the items of rare classes. The default does, but for texts."""
+    families: bool = True
+    """Keep files on one side of a split if their names and content show one specimen or video."""
     any_units: bool = False
     """Take measurements whose values are far larger or smaller than those of the training part."""
     keep_masks: bool = False

@@ -83,7 +83,21 @@ def test_too_few_distinct_items_are_refused():
         split((np.tile(x, (9, 1, 1)), np.tile(y, 9)))
 
 
-def test_a_leak_in_the_users_own_split_is_reported(caplog):
+def test_training_items_that_cross_the_users_split_are_left_out():
+    x, y = shapes(33)
+    data = {"x_train": x[:30], "y_train": y[:30], "groups_train": np.arange(30)}
+    data |= {
+        "x_test": [x[0], x[1, ::-1], x[30], x[31]],
+        "y_test": y[:4],
+        "groups_test": [90, 91, 5, 92],
+    }
+    data |= {"x_val": x[31:], "y_val": y[31:]}
+    made = split(data)[1]
+    assert (made.test, made.validation, made.unused) == ([32, 33, 34, 35], [31], (0, 1, 5, 30))
+    assert made.counts == {"left_out_of_training": 4}
+
+
+def test_a_split_that_leaves_too_little_to_train_on_is_refused():
     x, y = shapes(30)
-    split({"x_train": x, "y_train": y, "x_test": x[:2], "y_test": y[:2]})
-    assert "2 held-out items" in caplog.text
+    with pytest.raises(DataError, match="nothing of the class 'bar'"):
+        split({"x_train": x, "y_train": y, "x_test": x[::3], "y_test": y[::3]})

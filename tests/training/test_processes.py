@@ -84,7 +84,9 @@ def test_a_run_survives_the_death_of_a_process_and_two_evaluate_as_one():
     assert same_weights("whole", "broken")
     scores = json.loads(python("-m partwhole evaluate whole --devices 2 --json"))
     assert scores["count"] == 499 and scores["accuracy"] > 0.8
-    assert scores == pytest.approx(pw.load("whole").evaluate(), abs=1e-6)
+    alone = pw.load("whole").evaluate()
+    assert scores.pop("baselines") == alone.pop("baselines")
+    assert scores == pytest.approx(alone, abs=1e-6)
 
 
 def test_a_batch_wide_loss_sees_the_whole_batch_and_every_model_trains(monkeypatch):

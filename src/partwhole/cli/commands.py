@@ -70,6 +70,7 @@ def evaluate(words: list[str]) -> None:
         epochs=given.epochs,
         equivariance=given.equivariance,
         devices=given.devices,
+        unrelated=given.unrelated,
         **{name: value for name in READING if (value := getattr(given, name))},
     )
     if output.leads():

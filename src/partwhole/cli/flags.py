@@ -87,6 +87,8 @@ class Evaluate:
     """Whether labels that differ only in letter case are different classes (keep), or one."""
     encoding: Encoding = None
     any_units: AnyUnits = False
+    unrelated: FlagCreatePairsOff[bool] = False
+    """DATA has other patients or groups than training had, even where their names are the same."""
     skip_bad: FlagCreatePairsOff[bool] = False
     """Leave out the files of DATA that cannot be read, and count them."""
     devices: int = 1

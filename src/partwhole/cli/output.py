@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("partwhole")
 
-SPLIT = "{train:,} train, {validation:,} validation, {test:,} test; {crossing:,} cross it"
+SPLIT = "{train:,} train, {validation:,} validation, {test:,} test"
 
 
 def aligned(rows: Sequence[tuple[str, str]], indent: str = "") -> str:
@@ -72,24 +72,31 @@ def describe_data(facts: Mapping[str, Any], data: str) -> str:
         "items": f"{facts['count']:,}: {facts['distinct']:,} distinct, "
         f"{facts['unique']:,} counting near copies once",
         "groups": facts["groups"] and f"{facts['groups']:,}",
+        "families": facts["families"]
+        and f"{len(facts['families']):,}, each kept on one side of a split that partwhole makes",
         **{topic: facts.get(topic) for topic in ("sizes", "pixels")},
         "read as": facts["read_as"],
-        "split": split and SPLIT.format(**split),
+        "split": split
+        and SPLIT.format(**split) + f"; {split['left_out']:,} left out" * bool(split["left_out"]),
     }
     counts = [f"{name}: {count:,}" for name, count in facts["classes"].items()]
     lines = [aligned([(topic, text) for topic, text in rows.items() if text])]
     lines += [f"\n{len(counts):,} classes:", listed(counts, 40)] if counts else ["\nNo labels."]
+    if families := [_some(names, root) for names in facts["families"]]:
+        lines += ["\nFamilies, by name and content (--data.no-families turns this off):"]
+        lines += [listed(families, 5)]
     for kind in dict.fromkeys(problem["kind"] for problem in facts["problems"]):
         found = [problem for problem in facts["problems"] if problem["kind"] == kind]
         told = [
-            ", ".join(name.removeprefix(root) for name in problem["items"][:6])
-            + ", ..." * (len(problem["items"]) > 6)
-            + ": " * bool(problem["items"])
-            + problem["message"]
+            _some(problem["items"], root) + ": " * bool(problem["items"]) + problem["message"]
             for problem in found
         ]
         lines += [f"\n{kind.capitalize()}: {len(found):,}", listed(told, 5)]
     return "\n".join(lines if facts["problems"] else [*lines, "\nNo problems found."])
+
+
+def _some(names: Sequence[str], root: str) -> str:
+    return ", ".join(name.removeprefix(root) for name in names[:6]) + ", ..." * (len(names) > 6)
 
 
 def describe_matches(matches: Sequence["Match"]) -> str:
@@ -109,6 +116,8 @@ def print_outcome(run: "Run", *, with_report: bool) -> None:
     if not leads():
         return
     print(describe(run, run.evaluate()))
+    if not with_report:  # The card lacks only the scores that were not yet at hand.
+        run.write_card()
     print(f"Run:    {run.path}")
     if with_report:
         print(f"Report: {run.path / 'report.html'}")

@@ -3,6 +3,8 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from partwhole.data.kinds import open_as_one_of
 from partwhole.errors import Interrupted, RunError, SettingError, unknown
 from partwhole.files import PathLike, unused_path, write_file
 from partwhole.settings import Budget, DataSettings, updated
-from partwhole.training.planning import warn_of_faults
+from partwhole.training.planning import known_before, warn_of_faults
 
 log = logging.getLogger("partwhole")
 
@@ -62,7 +64,9 @@ def compare(
     checked = check_data(collection, kind, reading)
     checked.collection.learnable_classes()
     warn_of_faults(checked, of_labels=True)
-    rounds = plan_rounds(checked, seeds, per_class)
+    entrants = [entrant._replace(before=known_before(entrant.settings)) for entrant in entrants]
+    before = reduce(or_, (entrant.before for entrant in entrants))
+    rounds = plan_rounds(checked, seeds, per_class, checked.exposures(before))
     trials = Trials.planned(entrants, rounds, checked, reading, budget, batch_size, device)
     folder = _claim(out, Path(collection.location or "data").stem, trials.terms)
     try:
@@ -82,7 +86,7 @@ def _claim(out: PathLike | None, name: str, terms: dict[str, Any]) -> Path:
     folder = earlier[0] if out else unused_path("runs", f"compare-{name}")
     if (folder / "terms.json").exists():
         raise RunError(
-            f"{folder} holds a comparison with other data or another budget.\nChoose another --out."
+            f"{folder} holds a comparison with other data, groups or budget.\nChoose another --out."
         )
     if folder.is_file() or any(folder.glob("[!.]*")):
         raise RunError(f"{folder} already exists. Give --out a new or empty folder.")

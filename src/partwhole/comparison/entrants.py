@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from partwhole.data import Collection
 from partwhole.data.kinds import EVERY_KIND, Kind
+from partwhole.data.leakage.learned import Learned
 from partwhole.errors import SettingError
 from partwhole.models import System, find_system, model_names
 from partwhole.settings import Settings, updated
@@ -17,6 +18,8 @@ class Entrant(NamedTuple):
     """As it was written, such as capsnet:uniform."""
     model: str
     settings: Settings[Any]
+    before: Learned = Learned()
+    """What it knows from the run that it starts from."""
 
     @property
     def options(self) -> list[str]:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from partwhole.data import Split, split_data
 from partwhole.data.checks import Checked
+from partwhole.data.collection import Array
 from partwhole.data.splits import cross_validation, few_of_each
+from partwhole.errors import DataError
 
 CROSS_VALIDATED_BELOW, FOLDS = 2000, 5
 
@@ -20,22 +22,28 @@ class Round(NamedTuple):
         return f"seed-{self.seed}" + ("" if self.fold is None else f"-fold-{self.fold}")
 
 
-def plan_rounds(checked: Checked, seeds: int, per_class: int | None) -> list[Round]:
-    """Small data is cross-validated, with new folds for each seed. Other data has one test part."""
-    collection, copies = checked.collection, checked.copies
-    if len(collection) < CROSS_VALIDATED_BELOW:
+def plan_rounds(checked: Checked, seeds: int, per_class: int | None, before: Array) -> list[Round]:
+    """Small data is cross-validated, with new folds for each seed, unless it came with a split.
+
+    `before` is each item's exposure to the runs that any of the models start from.
+    """
+    collection, copies, families = checked.collection, checked.copies, checked.families
+    parts = {item.part for item in collection.items}
+    if len(collection) < CROSS_VALIDATED_BELOW and len(parts) == 1:
         rounds = [
             Round(seed, fold, split)
             for seed in range(seeds)
-            for fold, split in enumerate(cross_validation(collection, copies, seed, FOLDS))
+            for fold, split in enumerate(
+                cross_validation(collection, copies, seed, FOLDS, families, before)
+            )
         ]
     else:
-        split = split_data(collection, copies, 0, stratify=True)
-        if not split.test:  # Validation chooses the weights, so it cannot also judge them.
-            items = [
-                i._replace(part="train" if i.part == "train" else "test") for i in collection.items
-            ]
-            split = split_data(replace(collection, items=items), copies, 0, stratify=True)
+        if "test" not in parts:  # Validation chooses the weights, so it cannot also judge them.
+            items = [i if i.part == "train" else i._replace(part="test") for i in collection.items]
+            collection = replace(collection, items=items)
+        split = split_data(collection, copies, 0, stratify=True, families=families, before=before)
+        if not split.test:
+            raise DataError(f"{collection.name} has no test item that is new to every model.")
         rounds = [Round(seed, None, split) for seed in range(seeds)]
     if per_class is None:
         return rounds
@@ -48,4 +56,4 @@ def _thinned(checked: Checked, whole: Round, count: int) -> Split:
     train = few_of_each(collection, split.train, count, whole.seed)
     validation = few_of_each(collection, split.validation, (count + 1) // 2, whole.seed)
     unused = set(range(split.count)).difference(train, validation, split.test)
-    return Split(split.count, validation, split.test, tuple(sorted(unused)))
+    return replace(split, validation=validation, unused=tuple(sorted(unused)))

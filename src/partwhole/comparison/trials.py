@@ -1,18 +1,20 @@
 """The runs of a comparison. Each is an ordinary run, with its outcome saved beside it."""
 
+import hashlib
 import json
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from partwhole import api
 from partwhole.comparison.entrants import Entrant
 from partwhole.comparison.rounds import Round
-from partwhole.data import Source
+from partwhole.data import Source, Split
 from partwhole.data.checks import Checked
+from partwhole.errors import RunError
 from partwhole.files import write_file
 from partwhole.models.verdicts import truth_and_calls
 from partwhole.run import Run
@@ -55,7 +57,7 @@ class Trials:
                 entrant.model,
                 "default",
                 settings,
-                Surveyed(checked, rounds[0].split),
+                Surveyed(checked, rounds[0].split, entrant.before),
                 usable_device(settings),
             )
             job.checked()
@@ -70,12 +72,13 @@ class Trials:
     @property
     def terms(self) -> dict[str, Any]:
         """What must not change within one folder. Models and seeds can be added."""
+        first = [astuple(each.split)[:-1] for each in self.rounds if each.seed < 2]
         return {
             "data": self.checked.collection.fingerprint,
             "reading": asdict(self.shared.data),
             "budget": self.shared.budget,
             "batch_size": self.shared.batch_size,
-            "training_items": len(self.rounds[0].split.train),
+            "splits": hashlib.sha256(ascii(first).encode()).hexdigest(),
         }
 
     def run(self, folder: Path, *, quiet: bool) -> dict[str, list[Outcome]]:
@@ -84,6 +87,7 @@ class Trials:
         turns = [(each, entrant) for each in self.rounds for entrant in self.entrants]
         for at, (each, entrant) in enumerate(turns, 1):
             file = folder / entrant.folder / each.name / "outcome.json"
+            _require_split(RunFolder(file.parent), each.split)
             if not file.exists():
                 log.info("Run %d of %d: %s, %s", at, len(turns), entrant.name, each.name)
                 run = self._trained(entrant, each, RunFolder(file.parent), quiet)
@@ -100,7 +104,7 @@ class Trials:
                     folder.path, data=self.checked.collection, report=False, quiet=quiet
                 )
             data, config = (
-                Surveyed(self.checked, each.split),
+                Surveyed(self.checked, each.split, entrant.before),
                 asdict(replace(entrant.settings, seed=each.seed)),
             )
             return api.train(
@@ -126,3 +130,10 @@ class Trials:
             "items_per_second": len(source) / seconds,
             **disturbed(run.model, source, ITEMS_DISTURBED // repeats),
         }
+
+
+def _require_split(folder: RunFolder, wanted: Split) -> None:
+    if folder.record.exists():
+        found = folder.read_record().split
+        if (found.train, found.test) != (wanted.train, wanted.test):
+            raise RunError(f"{folder.path} was trained on another split.\nChoose another --out.")

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from partwhole.comparison.rounds import FOLDS
 from partwhole.comparison.trials import Outcome, Trials
-from partwhole.data.groups import joined
+from partwhole.data.leakage.groups import bundles
 from partwhole.evaluation.decisions import wilson
 from partwhole.evaluation.paired import Design, Estimate, estimate
-from partwhole.wording import told_budget
+from partwhole.wording import remarks, told_budget
 
 
 def summarise(trials: Trials, outcomes: dict[str, list[Outcome]]) -> dict[str, Any]:
@@ -86,14 +86,13 @@ def _design(trials: Trials, items: list[int]) -> tuple[Design, str, float]:
     counts = Counter(labels)
     is_balanced = collection.is_labelled and max(counts.values()) > 3 * min(counts.values())
     weights = torch.tensor([1 / counts[label] if is_balanced else 1 for label in labels]).double()
-    sets = joined(collection, items, trials.checked.copies, by_group=True)
-    numbers = {at: number for number, members in enumerate(sets) for at in members}
+    numbers = bundles(collection, trials.checked.copies, trials.checked.families)[items]
     folds = None
     if trials.rounds[0].fold is not None:
         folds = _by_seed(
             trials, items, [[each.fold or 0] * len(each.split.test) for each in trials.rounds]
         ).long()
-    design = Design(weights / weights.sum(), torch.tensor([numbers[at] for at in items]), folds)
+    design = Design(weights / weights.sum(), torch.from_numpy(numbers), folds)
     if is_balanced:
         return design, "balanced_accuracy", 1 / len(counts)
     return design, "accuracy", max(counts.values()) / len(items)
@@ -132,7 +131,8 @@ def _method(trials: Trials, items: int, seeds: int) -> str:
         if first.fold is None
         else f"{items:,} items in {FOLDS} grouped, stratified folds"
     )
-    return (
+    method = (
         f"Each run had {budget}, batches of {trials.shared.batch_size} and "
         f"{len(first.split.train):,} training items. Scores are means of {seeds} seeds on {scored}."
     )
+    return " ".join([method, *remarks(first.split.counts)])

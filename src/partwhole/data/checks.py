@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from partwhole.data.cache import tidy_cache
 from partwhole.data.collection import Array, Collection
-from partwhole.data.groups import joined
+from partwhole.data.leakage.families import find_families
+from partwhole.data.leakage.groups import components, sets_of, shared_indices, sharing
+from partwhole.data.leakage.learned import Learned
 from partwhole.data.source import Preprocessing, Survey
+from partwhole.data.splits import Split, split_data
 from partwhole.errors import DataError, SettingError, Unreadable
 from partwhole.settings import DataSettings
 
@@ -21,12 +26,29 @@ class Checked:
     """The reason for each of the others, by its name."""
     skipped: list[str]
     """The digest of each of those, in hexadecimal."""
+    finds_families: bool
+
+    @cached_property
+    def copy_numbers(self) -> Array:
+        """A number for each item, shared by copies and near copies."""
+        same_bytes = sharing(enumerate(self.collection.digests))
+        return components(len(self.collection), same_bytes, self.copies)
 
     @cached_property
     def copy_sets(self) -> list[list[int]]:
         """Each set of two or more items that are copies or near copies."""
-        sets = joined(self.collection, range(len(self.collection)), self.copies, by_group=False)
-        return [members for members in sets if len(members) > 1]
+        return sets_of(self.copy_numbers, shared_indices(self.copy_numbers))
+
+    @cached_property
+    def families(self) -> Array:
+        """Pairs of indices that link each family."""
+        likenesses = self.survey.likenesses() if self.finds_families else ()
+        return find_families(self.collection, likenesses, self.copy_numbers)
+
+    @property
+    def family_sets(self) -> list[list[int]]:
+        numbers = components(len(self.collection), self.copies, self.families)
+        return sets_of(numbers, np.flatnonzero(np.isin(numbers, numbers[self.families])).tolist())
 
     @property
     def conflicts(self) -> list[list[int]]:
@@ -36,6 +58,23 @@ class Checked:
 
     def names(self, members: list[int]) -> list[str]:
         return [self.collection.items[at].name for at in members]
+
+    def split(
+        self, seed: int, *, stratify: bool, with_test: bool = True, before: Array | None = None
+    ) -> Split:
+        return split_data(
+            *(self.collection, self.copies, seed),
+            stratify=stratify,
+            with_test=with_test,
+            families=self.families,
+            before=before,
+        )
+
+    def learned(self, exposures: Array) -> Learned:
+        return Learned.of(self.collection, self.survey.signatures, self.copy_numbers, exposures)
+
+    def exposures(self, learned: Learned, *, by_group: bool = True) -> Array:
+        return learned.exposures(self.collection, self.survey.signatures, by_group=by_group)
 
 
 def check_data(
@@ -54,10 +93,11 @@ def check_data(
         if len(error.problems) == len({item.name for item in collection.items}):
             raise
         if not settings.skip_bad:
-            raise DataError(f"{error}\nTo train without them, pass --data.skip-bad.") from error
+            raise DataError(f"{error}\nTo go on without them, pass --data.skip-bad.") from error
         problems = dict(error.problems)
         rows = zip(collection.items, collection.digests, strict=True)
         skipped = [digest for item, digest in rows if item.name in problems]
         collection = collection.without(set(skipped))
         survey = kind.survey(collection, settings)
-    return Checked(collection, survey, survey.copies(), problems, [d.hex() for d in skipped])
+    digests = [digest.hex() for digest in skipped]
+    return Checked(collection, survey, survey.copies(), problems, digests, settings.families)

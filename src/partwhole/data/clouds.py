@@ -1,10 +1,9 @@
 """Bringing 3-D shapes to one number of points, upright and within the unit ball."""
 
-import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -12,6 +11,9 @@ from torch import Tensor
 
 from partwhole.data.cache import Decoded, decode_all
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.leakage.families import Likeness
+from partwhole.data.leakage.likeness import in_pieces, nearness
+from partwhole.data.leakage.signatures import Signatures, values_key
 from partwhole.data.shape_files import SUFFIXES, Shape, read_shape
 from partwhole.data.source import Preprocessing
 from partwhole.errors import DataError, SettingError, listed
@@ -20,6 +22,7 @@ from partwhole.geometry.scenes import rotations
 from partwhole.settings import Augment, DataSettings
 
 USUAL_POINTS = 1024
+QUANTILES, RADII, MOST_SCANS = 32, (0.002, 0.006), 24
 # Where x, y and z are read from. Each is a rotation, so that nothing is mirrored.
 AXES = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
 
@@ -41,6 +44,10 @@ class CloudFormat(Preprocessing):
     augment: Augment = "none"
     per_point: bool = False
     """Whether the labels are those of points, rather than of shapes."""
+    parts: Sequence[str] = ()
+    """Where categories reuse a part's name, the classes are CATEGORY/NAME, and these the names."""
+    far: bool = field(default=False, compare=False)
+    """Whether its shapes lay so far from the origin that float32 would lose their detail."""
 
     @property
     def item_bytes(self) -> int:
@@ -59,18 +66,19 @@ class CloudFormat(Preprocessing):
             settings.normals,
             settings.augment or "warp",
         )
-        digests, counts = [], []
-        for cloud in chosen.sampled(collection):
-            rounded = np.round(cloud["rows"][:, :3], 3) + 0  # Without negative zeros.
-            digests.append(hashlib.sha256(rounded.tobytes()).digest())
-            counts.append(int(cloud["vertices"][0]))
-        return CloudSurvey(chosen, digests, counts)
+        found = [
+            (values_key(cloud["rows"][:, :3]), cloud["profile"], *cloud["vertices"].tolist())
+            for cloud in chosen.sampled(collection)
+        ]
+        keys, profiles, counts, are_far = zip(*found, strict=True)
+        chosen = replace(chosen, far=any(are_far))
+        return CloudSurvey(chosen, np.array(keys, np.uint64), np.stack(profiles), counts)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 2
 
     def sampled(self, collection: Collection) -> Iterator[Decoded]:
-        recipe = f"cloud 1 {self.points} {self.up} {self.normals}"
+        recipe = f"cloud 2 {self.points} {self.up} {self.normals}"
         return decode_all(collection, partial(_sample, wanted=self), recipe)
 
     def load(self, collection: Collection) -> Tensor:
@@ -103,8 +111,17 @@ class CloudFormat(Preprocessing):
         if not self.per_point or not classes:
             return super().load_labels(collection, classes)
         places = {name: index for index, name in enumerate(classes)}
+        if self.parts and not collection.is_labelled:
+            raise DataError(
+                f"{collection.name} does not name its shapes' categories, whose parts this model "
+                "tells apart. Give each category a folder, as in training."
+            )
+        starts = [f"{item.label}/" * bool(self.parts) for item in collection.items]
         try:
-            rows = [np.array([places[n] for n in names]) for names in self.point_labels(collection)]
+            rows = [
+                np.array([places[start + name] for name in names])
+                for start, names in zip(starts, list(self.point_labels(collection)), strict=True)
+            ]
         except KeyError as error:
             raise DataError(
                 f"{collection.name} has the part {error}, which is not in the model's training "
@@ -174,7 +191,8 @@ def _kept(points: Array, count: int) -> Array:
 
 def _sample(item: Item, wanted: CloudFormat) -> Decoded:
     shape = read_shape(item.content)
-    size = {"vertices": np.array([len(shape.vertices)])}
+    is_far = abs(shape.vertices).max() > 100 * np.ptp(shape.vertices, axis=0).max()
+    size = {"vertices": np.array([len(shape.vertices), is_far])}
     if shape.triangles is not None:
         shape = surface_points(shape, wanted.points)
     kept, axes = _kept(shape.vertices, wanted.points), AXES[wanted.up]
@@ -192,23 +210,45 @@ def _sample(item: Item, wanted: CloudFormat) -> Decoded:
             raise ValueError("has no normals of length 1, which --data.normals needs")
         rows = np.concatenate([rows, shape.normals[kept][:, axes]], 1)
     labels = {} if shape.labels is None else {"labels": shape.labels[kept].astype(float)}
-    return {"rows": np.ascontiguousarray(rows, np.float32), "kept": kept, **size, **labels}
+    rows = np.ascontiguousarray(rows, np.float32)
+    return {"rows": rows, "kept": kept, "profile": _profile(shape.vertices), **size, **labels}
+
+
+def _profile(points: Array) -> Array:
+    """What no turn, scale or order changes: the spread of the points' distances from their centre,
+    as they are and with the longest axes counting most."""
+    centred = points - points.mean(0)
+    centred /= abs(centred).max()
+    centred /= np.sqrt(np.square(centred).sum(1).mean())
+    spread = centred.T @ centred / len(centred)
+    distances = np.sort([np.linalg.norm(each, axis=1) for each in (centred, centred @ spread)])
+    places = ((np.arange(QUANTILES) + 0.5) / QUANTILES * len(points)).astype(int)
+    return np.append(distances[:, places], np.linalg.eigvalsh(spread)).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class CloudSurvey:
     chosen: CloudFormat
-    digests: list[bytes]
-    """Of the sampled points, which the same shape has in any file, order, units and place."""
-    counts: list[int]
+    keys: Array
+    profiles: Array
+    counts: Sequence[int]
 
     def facts(self) -> dict[str, str]:
         return {"sizes": f"{min(self.counts):,} to {max(self.counts):,} points or vertices"}
 
+    @cached_property
+    def signatures(self) -> Signatures:
+        return Signatures.of(self.keys, self.profiles.__getitem__, RADII)
+
     def copies(self) -> Array:
-        first: dict[bytes, int] = {}
-        pairs = [(first.setdefault(digest, at), at) for at, digest in enumerate(self.digests)]
-        return np.array([pair for pair in pairs if pair[0] != pair[1]], int).reshape(-1, 2)
+        """The same points in any file, order, units, place and orientation."""
+        near = self.signatures.near(RADII[-1])
+        gaps = np.linalg.norm(np.subtract(*self.profiles[near.T]), axis=1)
+        return np.concatenate([self.signatures.same(), near[gaps < RADII[0]]])
+
+    def likenesses(self) -> list[Likeness]:
+        measure = in_pieces(lambda a, b: nearness(self.profiles[a], self.profiles[b]))
+        return [Likeness(measure, most_members=MOST_SCANS)]
 
     def preprocessing(self, train: Sequence[int]) -> CloudFormat:
         return self.chosen

@@ -143,8 +143,13 @@ def flattened(pixels: Array, *, alpha: bool) -> Array:
     return (mixed if white == 1 else mixed.round()).astype(pixels.dtype)
 
 
-def channels_last(array: Array) -> Array:
-    """The channels are the end axis of at most 4, else the one unlike the others, else shorter."""
+def channels_last(array: Array, own: tuple[int, int, int] | None = None) -> Array:
+    """The channels are the end axis of at most 4, else the one unlike the others, else shorter.
+
+    An array of the height, width and channels that are a model's `own` is as it should be.
+    """
+    if array.shape == own:
+        return array
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(f"has shape {array.shape}, not [height, width] with or without channels")
     if array.ndim == 2:
@@ -155,17 +160,20 @@ def channels_last(array: Array) -> Array:
     return array if last <= first else array.transpose(1, 2, 0)
 
 
-def read_pixels(content: Path | Array, *, alpha: bool = False, is_picture: bool = False) -> Array:
+def read_pixels(
+    content: Path | Array, *, alpha: bool = False, own: tuple[int, int, int] | None = None
+) -> Array:
     """Raises ValueError or OSError, with the reason, if it cannot.
 
-    An array's fourth channel may be anything, unless it `is_picture` and that is its opacity.
+    An array's fourth channel may be anything, unless the shape that is a model's `own` is that of
+    a picture, and it is the opacity.
     """
     if isinstance(content, Path):
         with content.open("rb") as file:
             pixels = _read_file(file, alpha)
     else:
-        pixels = channels_last(content)
-        is_rgba = is_picture and pixels.shape[2] == 4 and pixels.dtype == np.uint8
+        pixels = channels_last(content, own)
+        is_rgba = own and own[2] in (1, 3) and pixels.shape[2] == 4 and pixels.dtype == np.uint8
         if is_rgba or (alpha and pixels.shape[2] <= 4):
             pixels = flattened(pixels, alpha=alpha)
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():

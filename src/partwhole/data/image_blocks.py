@@ -1,6 +1,6 @@
 """Images at one size, many at a time, with what a survey needs to know of each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -13,10 +13,14 @@ from torch import Tensor
 from partwhole.data.cache import Decoded, decode_all
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.decoding import read_pixels
-from partwhole.data.whites import as_bytes, ranges_of
+from partwhole.data.leakage.copies import SIDE
+from partwhole.data.leakage.signatures import values_key
+from partwhole.data.whites import as_bytes, ranges_of, whites
 
-THUMBNAIL = (24, 24)
+THUMBNAIL, LUMA = (SIDE, SIDE), np.array([0.299, 0.587, 0.114], np.float32)
 VALUES_PER_BLOCK = 2**21
+
+Whites = Callable[[np.dtype, Array], Array]
 
 
 def resized(block: Array, size: tuple[int, int]) -> Tensor:
@@ -30,24 +34,44 @@ def resized(block: Array, size: tuple[int, int]) -> Tensor:
 
 
 def _described(block: Array) -> Decoded:
-    """Each image's channels and size, a grey thumbnail over 0 to 255, and its tint."""
+    """Each image's channels and size, its key, a grey thumbnail over 0 to 255, and its tint."""
     count, height, width, channels = block.shape
     shapes = np.tile([channels, height, width], (count, 1))
     if channels == 3:
         is_grey = (block[..., 0] == block[..., 1]) & (block[..., 1] == block[..., 2])
         shapes[is_grey.all((1, 2)), 0] = 1
+    elif channels == 4 and block.dtype == np.uint8 and (block[..., 3] == 255).all():
+        return _described(block[..., :3]) | {"shapes": shapes}
+    keys = [values_key(image[..., :own]) for image, own in zip(block, shapes[:, 0], strict=True)]
     small = resized(block, THUMBNAIL).numpy().reshape(count, channels, -1)
     small = (small - small.min((1, 2), keepdims=True)).astype(np.float32)
-    grey = small.mean(1)
-    span = np.ptp(grey, axis=1, keepdims=True).clip(1e-30)
-    tints = (
-        (small.mean(2) - grey.mean(1, keepdims=True)) / span * (np.ptp(grey, axis=1) > 0)[:, None]
-    )
+    grey = LUMA @ small if channels == 3 else small.mean(1)
+    grey -= grey.min(1, keepdims=True)
+    span, means = grey.max(1, keepdims=True), small.mean(2)
+    span[span < 1e-5 * small.max((1, 2))[:, None] + 1e-30] = np.inf
+    tints = (means - means.mean(1, keepdims=True)) / span
     return {
         "shapes": shapes,
-        "thumbnails": ((grey - grey.min(1, keepdims=True)) / span * 255).round().astype(np.uint8),
+        "keys": np.array(keys, np.uint64),
+        "thumbnails": (grey * (255 / span)).round().astype(np.uint8),
         "tints": np.ascontiguousarray(tints[:, np.arange(3) % channels], np.float32),
     }
+
+
+def _exact(block: Array, whites_of: Whites | None) -> Iterator[Array]:
+    """The images in runs, as bytes wherever their values are those of bytes on another scale."""
+    if whites_of is None or block.dtype == np.uint8:
+        yield block
+        return
+    levels, are_bytes = as_bytes(block, whites_of(block.dtype, ranges_of(block)))
+    for some in np.split(np.arange(len(block)), 1 + np.flatnonzero(np.diff(are_bytes))):
+        yield (levels if are_bytes[some[0]] else block)[some[0] : some[-1] + 1]
+
+
+def _joined(run: Sequence[Decoded]) -> Decoded:
+    return (
+        {name: np.concatenate([one[name] for one in run]) for name in run[0]} if run[1:] else run[0]
+    )
 
 
 def _block(block: Array, size: tuple[int, int] | None, describe: bool) -> Decoded:
@@ -58,7 +82,7 @@ def _block(block: Array, size: tuple[int, int] | None, describe: bool) -> Decode
         "type": np.zeros((len(block), 0), native),
         "ranges": ranges_of(block),
         **pixels,
-        **(_described(block) if describe else {}),
+        **(_joined([*map(_described, _exact(block, whites))]) if describe else {}),
     }
 
 
@@ -71,7 +95,7 @@ def _runs(decoded: Iterator[Decoded], key: str) -> Iterator[Decoded]:
     for _, alike in groupby(decoded, kind):
         for first in alike:
             run = [first, *islice(alike, min(VALUES_PER_BLOCK // first[key].size, 1024))]  # noqa: B031
-            yield {name: np.concatenate([one[name] for one in run]) for name in first}
+            yield _joined(run)
 
 
 def image_blocks(
@@ -80,32 +104,26 @@ def image_blocks(
     *,
     alpha: bool,
     survey: bool = False,
-    whites: Callable[[np.dtype, Array], Array] | None = None,
-    pictures: bool = False,
+    whites_of: Whites | None = None,
+    channels: int | None = None,
 ) -> Iterator[Decoded]:
     """A survey's blocks describe the images, and the others hold their `pixels`.
 
     Files get both from one decoding, which is cached. Arrays whose values are those of bytes, on a
-    scale up to their `whites`, become bytes, so that they are resized exactly as a file would be.
+    scale up to their whites, become bytes, so that they are resized exactly as a file would be.
     """
-    read = partial(read_pixels, alpha=alpha, is_picture=pictures)
-
-    def exact(block: Array) -> Iterator[Array]:
-        if whites is None or block.dtype == np.uint8:
-            yield block
-            return
-        levels, are_bytes = as_bytes(block, whites(block.dtype, ranges_of(block)))
-        for some in np.split(np.arange(len(block)), 1 + np.flatnonzero(np.diff(are_bytes))):
-            yield (levels if are_bytes[some[0]] else block)[some[0] : some[-1] + 1]
+    read = partial(read_pixels, alpha=alpha, own=(*size, channels) if channels else None)
 
     def decode(item: Item) -> Decoded:
         block = read(item.content)[None]
-        return _block(block if isinstance(item.content, Path) else next(exact(block)), size, True)
+        return _block(
+            block if isinstance(item.content, Path) else next(_exact(block, whites_of)), size, True
+        )
 
     if any(isinstance(item.content, Path) for item in collection.items):
         yield from _runs(decode_all(collection, decode, f"image 2 {size} {alpha}"), "pixels")
         return
     arrays = decode_all(collection, lambda item: {"all": read(item.content)[None]}, "")
     for run in _runs(arrays, "all"):
-        for block in exact(run["all"]):
+        for block in _exact(run["all"], whites_of):
             yield _block(block, None if survey else size, survey)

@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,9 +13,12 @@ from torch import Tensor
 from partwhole.data.augment import augment_images, suitable_augment
 from partwhole.data.cache import Decoded
 from partwhole.data.collection import Array, Collection
-from partwhole.data.copies import near_copies
 from partwhole.data.decoding import SUFFIXES, holds_image, image_size
 from partwhole.data.image_blocks import THUMBNAIL, image_blocks
+from partwhole.data.leakage.copies import RADII, descriptors, near_copies
+from partwhole.data.leakage.families import Likeness
+from partwhole.data.leakage.likeness import picture_likenesses
+from partwhole.data.leakage.signatures import Signatures
 from partwhole.data.source import Preprocessing, one_or_many
 from partwhole.data.units import Limits, limits_of, require_units
 from partwhole.data.whites import WHITE, apparent_whites, whites
@@ -23,6 +27,8 @@ from partwhole.settings import Augment, DataSettings
 
 LARGEST_DEFAULT_AREA = 64 * 64
 SIZES_READ = 1000
+FEWEST_PIXELS = 16
+"""Smaller images look alike by chance, and are copies only if they are equal."""
 COLOURS = {1: "grey", 3: "colour"}
 
 
@@ -71,6 +77,9 @@ class ImageFormat(Preprocessing):
     def survey(cls, collection: Collection, settings: DataSettings) -> "ImageSurvey":
         return ImageSurvey(collection, settings)
 
+    def for_survey(self, settings: DataSettings) -> DataSettings:
+        return replace(settings, size=(self.height, self.width), augment=None)
+
     def is_one_item(self, shape: Sequence[int]) -> bool:
         """As training had its arrays, or else by the axis that can be channels."""
         for own in filter(None, (self.given, self.shape[1:] * (self.channels == 1))):
@@ -89,8 +98,8 @@ class ImageFormat(Preprocessing):
             collection,
             self.shape[1:],
             alpha=self.alpha,
-            whites=None if self.levels else self._whites,
-            pictures=self.channels in (1, 3),
+            whites_of=None if self.levels else self._whites,
+            channels=self.channels,
         ):
             if (found := block["pixels"].shape[1]) != self.channels and {found, self.channels} != {
                 1,
@@ -189,15 +198,27 @@ class ImageSurvey:
             np.empty((len(collection), 2)),
         )
         self.thumbnails = np.empty((len(collection), math.prod(THUMBNAIL)), np.uint8)
+        self.keys = np.empty(len(collection), np.uint64)
         self.tints = np.empty((len(collection), 3), np.float32)
         for block in image_blocks(collection, self.size, alpha=settings.alpha, survey=True):
             start, types = len(self.types), block["type"]
             self.types += [types.dtype] * len(types)
-            for name in "shapes", "ranges", "thumbnails", "tints":
+            for name in "shapes", "ranges", "keys", "thumbnails", "tints":
                 getattr(self, name)[start : len(self.types)] = block[name]
 
+    @cached_property
+    def signatures(self) -> Signatures:
+        has_detail = self.shapes[:, 1:].prod(1, keepdims=True) >= FEWEST_PIXELS
+        return Signatures.of(
+            self.keys, lambda some: descriptors(self.thumbnails[some]) * has_detail[some], RADII
+        )
+
     def copies(self) -> Array:
-        return near_copies(self.thumbnails, self.shapes, self.tints)
+        near = near_copies(self.signatures, self.thumbnails, self.shapes, self.tints)
+        return np.concatenate([self.signatures.same(), near])
+
+    def likenesses(self) -> list[Likeness]:
+        return picture_likenesses(self.thumbnails, self.tints)
 
     def facts(self) -> dict[str, str]:
         areas = self.shapes[:, 1:].prod(1).argsort(stable=True)

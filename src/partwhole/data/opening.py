@@ -14,7 +14,7 @@ from partwhole.data.arrays import read_arrays, read_dataset, read_npz
 from partwhole.data.collection import Collection, Item, Known, text_content
 from partwhole.data.file_names import are_file_names
 from partwhole.data.folders import read_folder
-from partwhole.data.groups import with_patients
+from partwhole.data.leakage.groups import with_patients
 from partwhole.data.named import NAMED
 from partwhole.data.published import read_published
 from partwhole.data.signal_tables import paired_tables, read_signal_set

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ import torch
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.leakage.families import Likeness
+from partwhole.data.leakage.signatures import Signatures, key_of
 from partwhole.data.source import Preprocessing
-from partwhole.data.units import Limits, limits_of, require_units
+from partwhole.data.units import Limits, limits_of, need_doubles, require_units
 from partwhole.errors import DataError, Unreadable
 from partwhole.settings import DataSettings
 
@@ -119,8 +122,23 @@ class PointSurvey:
     sets: Array
     any_units: bool
 
+    @cached_property
+    def signatures(self) -> Signatures:
+        """Of the rows in sorted order, without those that only pad."""
+        ordered = np.take_along_axis(self.sets, np.lexsort(self.sets.T, axis=0).T[..., None], 1)
+        keys = [key_of(rows[rows.any(1)].tobytes()) for rows in ordered.astype(self._type)]
+        return Signatures(np.array(keys, np.uint64))
+
+    @property
+    def _type(self) -> str:
+        points = self.sets[self.sets[..., 2] > 0][:, :2]
+        return "<f8" if len(points) and need_doubles(points.min(0), points.max(0)) else "<f4"
+
     def copies(self) -> Array:
-        return np.empty((0, 2), int)
+        return self.signatures.same()
+
+    def likenesses(self) -> list[Likeness]:
+        return []
 
     def facts(self) -> dict[str, str]:
         counts = self.sets[..., 2].sum(1)

@@ -1,7 +1,7 @@
 """What stands between a collection and a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,8 @@ from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item, Known
 from partwhole.data.layers import Stage
+from partwhole.data.leakage.families import Likeness
+from partwhole.data.leakage.signatures import Signatures
 from partwhole.data.units import Limits
 from partwhole.errors import DataError, listed
 from partwhole.settings import Augment, DataSettings
@@ -24,8 +26,15 @@ MOST_BYTES_HELD, BYTES_PER_BATCH = 2**27, 2**22
 class Survey(Protocol):
     """What one pass over a collection found, once every item proved readable."""
 
+    @property
+    def signatures(self) -> Signatures:
+        """What knows each item again, in any other data."""
+
     def copies(self) -> Array:
         """Pairs of indices [pairs, 2] of items that are the same thing in different bytes."""
+
+    def likenesses(self) -> Sequence[Likeness]:
+        """The ways in which content can confirm a family."""
 
     def facts(self) -> dict[str, str]:
         """What `inspect` tells of the items, by topic."""
@@ -109,6 +118,10 @@ class Preprocessing(ABC):
         """A batch as images in the range 0 to 1, for a page."""
         return inputs
 
+    def for_survey(self, settings: DataSettings) -> DataSettings:
+        """The settings under which a survey of other data decodes it as `load` does."""
+        return settings
+
     def in_any_units(self) -> "Preprocessing":
         return replace(self, limits=None) if self.limits else self  # type: ignore[type-var]
 
@@ -127,6 +140,13 @@ def one_or_many(shape: Sequence[int], one: str, many: str) -> DataError:
         f"An array of shape {tuple(shape)} may be {one}, or {many}.\n"
         "For one item, put it in a list. For many, give each the shape that training had."
     )
+
+
+def numbered(groups: Sequence[Hashable | None]) -> Tensor:
+    """None is no group."""
+    numbers: dict[Hashable, int] = {}
+    keys = [(at,) if group is None else group for at, group in enumerate(groups)]
+    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 class Batch(NamedTuple):
@@ -195,6 +215,11 @@ class Source:
     @cached_property
     def ids(self) -> list[str | int]:
         return [item.id for item in self.items]
+
+    @cached_property
+    def groups(self) -> Tensor:
+        """A number from 0 for each item, shared by those that are not independent."""
+        return numbered([item.group for item in self.items])
 
     @property
     def largest(self) -> int:

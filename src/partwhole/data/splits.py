@@ -1,19 +1,22 @@
 """Dividing data into train, validation and test, without leaks."""
 
-import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from partwhole.data.collection import Array, Collection, Part
-from partwhole.data.groups import joined
-from partwhole.errors import DataError, listed
-
-log = logging.getLogger("partwhole")
+from partwhole.data.leakage.groups import bundles, largest_within, sets_of
+from partwhole.data.leakage.learned import Exposure
+from partwhole.data.leakage.signatures import NO_PAIRS
+from partwhole.errors import DataError
 
 MOST: dict[Part, int] = {"test": 10_000, "validation": 3_000}
+ALLOWED: dict[Part, Exposure] = {"test": Exposure.UNSEEN, "validation": Exposure.SEEN}
+"""The most that a run may know of an item before it is held out as each part."""
+LEAST_LEFT = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,76 +27,183 @@ class Split:
     validation: list[int]
     test: list[int]
     unused: Sequence[int] = ()
+    ties: Sequence[list[int]] | None = ()
+    """The held-out items that are not independent: copies, groups and families. None if unknown."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Of what was left out or crosses the split, by the names that `evaluate` gives them."""
 
     @property
     def train(self) -> list[int]:
         return sorted(set(range(self.count)).difference(self.validation, self.test, self.unused))
 
+    def exposures(self, *, chooses_weights: bool) -> Array:
+        """What a run on this split comes to know of each item."""
+        found = np.full(self.count, Exposure.FITTED)
+        found[[*self.test, *self.unused]] = Exposure.UNSEEN
+        found[self.validation] = Exposure.SEEN if chooses_weights else Exposure.UNSEEN
+        return found
+
+
+class Bundle(NamedTuple):
+    """Items that must stay together."""
+
+    members: list[int]
+    exposure: int
+
+
+class Ties:
+    """Which items belong together, and what is known of them `before` training."""
+
+    def __init__(
+        self, collection: Collection, copies: Array, families: Array, before: Array | None
+    ) -> None:
+        self.collection = collection
+        self.sure = bundles(collection, copies)
+        """A number for each item, shared by copies and by declared groups."""
+        self.likely = bundles(collection, copies, families) if len(families) else self.sure
+        """The same, and by families too."""
+        self.before = np.zeros(len(collection), int) if before is None else before
+
+    def allowed(self, indices: list[int], part: Part) -> list[int]:
+        known = largest_within(self.sure, self.before)
+        return list(np.extract(known[indices] <= ALLOWED[part], indices).tolist())
+
+    def apart(self, indices: list[int], others: list[int]) -> list[int]:
+        """Those that have no copy, and none of their group, among the `others`."""
+        return list(np.extract(~np.isin(self.sure[indices], self.sure[others]), indices).tolist())
+
+    def related(self, indices: list[int], others: list[int]) -> int:
+        """How many families have items both among these and among the `others`."""
+        return len(np.intersect1d(self.likely[indices], self.likely[others]))
+
+    def strata(self, pool: list[int], seed: int, *, stratify: bool = True) -> list[list[Bundle]]:
+        """The bundles of each class, at random. One with several counts as of its rarest."""
+        items, strata = self.collection.items, defaultdict(list)
+        counts = Counter(name for at in pool for name in items[at].labels)
+        sets = sets_of(self.likely, in_content_order(self.collection, pool))
+        known = largest_within(self.likely, self.before).tolist()
+        for place in np.random.default_rng(seed).permutation(len(sets)).tolist():
+            labels = (name for at in sets[place] for name in items[at].labels)
+            rarest = min(labels, key=lambda name: (counts[name], name), default=None)
+            strata[rarest if stratify else None].append(Bundle(sets[place], known[sets[place][0]]))
+        return list(strata.values())
+
+    def split(self, validation: list[int], test: list[int]) -> Split:
+        held = (sets_of(self.likely, sorted(part)) for part in (validation, test))
+        ties = [members for sets in held for members in sets if len(members) > 1]
+        return Split(len(self.collection), sorted(validation), sorted(test), (), ties)
+
 
 def split_data(
-    collection: Collection, copies: Array, seed: int, *, stratify: bool, with_test: bool = True
+    collection: Collection,
+    copies: Array,
+    seed: int,
+    *,
+    stratify: bool,
+    with_test: bool = True,
+    families: Array = NO_PAIRS,
+    before: Array | None = None,
 ) -> Split:
     """Keep the parts that the user gave, and take those that are missing out of training.
 
     With neither, 15% each are held out. With only a test part, 10% become validation. With only
-    a validation part, there is no test. Without `stratify`, labels have no effect at all.
+    a validation part, there is no test. Without `stratify`, labels have no say in the shares.
+    `before` is each item's exposure to the run that this one starts from.
     """
-    pool = collection.indices("train")
-    held = {part: collection.indices(part) for part in MOST}
-    if not pool:
+    ties, given = Ties(collection, copies, families, before), collection.indices("train")
+    if not given:
         raise DataError(f"{collection.name} has no training part. It can only be evaluated on.")
-    _report_shared(collection, copies)
-    if not held["validation"]:
-        shares: dict[Part, float] = (
-            {"validation": 0.1} if held["test"] or not with_test else dict.fromkeys(MOST, 0.15)
-        )
+    offered = {part: collection.indices(part) for part in MOST}
+    held = {part: ties.allowed(indices, part) for part, indices in offered.items()}
+    unscored = len(offered["test"] or offered["validation"]) - len(
+        held["test" if offered["test"] else "validation"]
+    )
+    validation = ties.apart(held["validation"], held["test"])
+    pool = ties.apart(given, validation + held["test"])
+    _require_enough(collection, given, pool, has_classes=stratify)
+    counts = {
+        "left_out": unscored,
+        "left_out_of_training": len(given + held["validation"]) - len(pool + validation),
+        "crossing_families": ties.related(held["test"] or validation, pool),
+    }
+    held["validation"] = validation
+    if not validation:
+        needs_test = with_test and not offered["test"]
+        shares: dict[Part, float] = dict.fromkeys(MOST, 0.15) if needs_test else {"validation": 0.1}
         shares = {part: min(share, MOST[part] / len(pool)) for part, share in shares.items()}
-        strata = _strata(collection, pool, copies, seed, stratify=stratify)
+        strata = ties.strata(pool, seed, stratify=stratify)
         held |= _deal(strata, shares)
-        if not all(held[part] for part in shares):
-            raise DataError(
-                f"{collection.name} has too few distinct items to hold any out: "
-                f"{sum(map(len, strata))}, counting copies and groups once.\n"
-                "Add more, or supply train and val parts yourself."
-            )
-    return Split(len(collection), sorted(held["validation"]), sorted(held["test"]))
+        if not held["validation"] or (needs_test and not held["test"] and not ties.before.any()):
+            raise _too_few(ties, strata)
+    unused = set(range(len(collection))).difference(pool, *held.values())
+    made = ties.split(held["validation"], held["test"])
+    return replace(
+        made, unused=tuple(sorted(unused)), counts={k: n for k, n in counts.items() if n}
+    )
 
 
-def _strata(
-    collection: Collection, pool: list[int], copies: Array, seed: int, *, stratify: bool = True
-) -> list[list[list[int]]]:
-    """The bundles of each class. One with several classes counts as of its rarest."""
-    strata = defaultdict(list)
-    counts = Counter(name for at in pool for name in collection.items[at].labels)
-    for bundle in _bundles(collection, pool, copies, seed):
-        labels = (name for at in bundle for name in collection.items[at].labels)
-        rarest = min(labels, key=lambda name: (counts[name], name), default=None)
-        strata[rarest if stratify else None].append(bundle)
-    return list(strata.values())
-
-
-def cross_validation(collection: Collection, copies: Array, seed: int, count: int) -> list[Split]:
-    """`count` stratified folds that keep groups whole. Each item is in the test part of one."""
-    strata = _strata(collection, list(range(len(collection))), copies, seed)
-    if (bundles := sum(map(len, strata))) < 2 * count:
+def _require_enough(
+    collection: Collection, given: list[int], left: list[int], *, has_classes: bool
+) -> None:
+    if len(left) == len(given):
+        return
+    lost = set(collection.subset(given).classes) - set(collection.subset(left).classes)
+    if len(left) < max(LEAST_LEFT * len(given), 2) or (lost and has_classes):
         raise DataError(
-            f"{collection.name} has too few distinct items for {count} folds: {bundles}, counting "
-            f"copies and groups once. It needs {2 * count}."
+            f"{len(given) - len(left):,} of the {len(given):,} training items of {collection.name} "
+            "are copies of held-out items, or of their groups. That leaves too little to train on"
+            + f", and nothing of the class {min(lost, default='')!r}" * bool(lost and left)
+            + ".\nSplit the data so that each copy and group is on one side, or give it unsplit."
+        )
+
+
+def _too_few(ties: Ties, strata: list[list[Bundle]]) -> DataError:
+    name = ties.collection.name
+    if ties.before.any():
+        return DataError(
+            f"{name} has too few items that are new to hold any out: the run has learned "
+            f"{np.count_nonzero(ties.before):,} of the {len(ties.before):,} already.\nAdd new ones."
+        )
+    has_families = ties.likely is not ties.sure
+    return DataError(
+        f"{name} has too few distinct items to hold any out: {sum(map(len, strata))}, counting "
+        "copies, groups and families once.\nAdd more, or supply train and val parts yourself."
+        + " If files of one stem are not of one specimen, pass --data.no-families."
+        * has_families
+    )
+
+
+def cross_validation(
+    collection: Collection,
+    copies: Array,
+    seed: int,
+    count: int,
+    families: Array = NO_PAIRS,
+    before: Array | None = None,
+) -> list[Split]:
+    """`count` stratified folds that keep groups whole. Each new item is in the test part of one."""
+    ties = Ties(collection, copies, families, before)
+    strata = ties.strata(list(range(len(collection))), seed)
+    fresh = [[bundle.members for bundle in stratum if not bundle.exposure] for stratum in strata]
+    if (found := sum(map(len, fresh))) < 2 * count:
+        raise DataError(
+            f"{collection.name} has too few distinct items for {count} folds: {found}, counting "
+            f"copies, groups and families once. It needs {2 * count}."
         )
     folds, sizes = {}, [0] * count
-    for stratum in strata:
+    for stratum in fresh:
         own = [0] * count
-        for bundle in sorted(stratum, key=len, reverse=True):
-            fold = folds[bundle[0]] = min(range(count), key=lambda at: (own[at], sizes[at]))
-            own[fold] += len(bundle)
-            sizes[fold] += len(bundle)
+        for members in sorted(stratum, key=len, reverse=True):
+            fold = folds[members[0]] = min(range(count), key=lambda at: (own[at], sizes[at]))
+            own[fold] += len(members)
+            sizes[fold] += len(members)
     splits = []
     for fold in range(count):
-        test = [at for stratum in strata for b in stratum if folds[b[0]] == fold for at in b]
-        rest = [kept for stratum in strata if (kept := [b for b in stratum if folds[b[0]] != fold])]
-        if not (validation := _deal(rest, {"validation": 0.1})["validation"]):
+        test = [at for stratum in fresh for m in stratum if folds[m[0]] == fold for at in m]
+        rest = [[b for b in stratum if folds.get(b.members[0]) != fold] for stratum in strata]
+        if not (validation := _deal([*filter(None, rest)], {"validation": 0.1})["validation"]):
             raise DataError(f"{collection.name} has too few items in each class for {count} folds.")
-        splits.append(Split(len(collection), sorted(validation), sorted(test)))
+        splits.append(ties.split(validation, test))
     return splits
 
 
@@ -111,45 +221,33 @@ def in_content_order(collection: Collection, indices: list[int]) -> list[int]:
     return sorted(indices, key=collection.digests.__getitem__)
 
 
-def _bundles(collection: Collection, pool: list[int], copies: Array, seed: int) -> list[list[int]]:
-    """The items that must stay together, in random order."""
-    bundles = joined(collection, in_content_order(collection, pool), copies, by_group=True)
-    return [bundles[at] for at in np.random.default_rng(seed).permutation(len(bundles))]
+def with_ties(collection: Collection, indices: list[int], ties: Sequence[list[int]]) -> Collection:
+    """These items, each of a group with those that it is tied to, for measures to count as one."""
+    groups = {at: f"tie {members[0]}" for members in ties for at in members}
+    part = collection.subset(indices)
+    rows = zip(indices, part.items, strict=True)
+    return replace(
+        part, items=[i._replace(group=groups[at]) if at in groups else i for at, i in rows]
+    )
 
 
-def _deal(strata: list[list[list[int]]], shares: dict[Part, float]) -> dict[Part, list[int]]:
-    """Give each part its share of each stratum. A stratum's largest bundle always trains."""
+def _deal(strata: list[list[Bundle]], shares: dict[Part, float]) -> dict[Part, list[int]]:
+    """Give each part its share of each stratum. A stratum's largest bundle always trains.
+
+    Bundles that are known already come first, which saves the new ones for the test.
+    """
     held: dict[Part, list[int]] = {part: [] for part in shares}
     owed = dict.fromkeys(shares, 0.0)
-    for bundles in strata:
+    for stratum in strata:
         for part, share in shares.items():
-            owed[part] += share * sum(map(len, bundles))
-        kept = max(bundles, key=len)
-        for bundle in bundles:
-            part = max(owed, key=lambda part: (not held[part], owed[part]))
-            if bundle is not kept and (not held[part] or owed[part] >= len(bundle) / 2):
-                held[part] += bundle
-                owed[part] -= len(bundle)
+            owed[part] += share * sum(len(bundle.members) for bundle in stratum)
+        kept = max(stratum, key=lambda bundle: (bundle.exposure, len(bundle.members)))
+        for bundle in sorted(stratum, key=lambda bundle: -bundle.exposure):
+            parts = [part for part in owed if bundle.exposure <= ALLOWED[part]]
+            if bundle is kept or not parts:
+                continue
+            part = max(parts, key=lambda part: (not held[part], owed[part]))
+            if not held[part] or owed[part] >= len(bundle.members) / 2:
+                held[part] += bundle.members
+                owed[part] -= len(bundle.members)
     return held
-
-
-def crossing(collection: Collection, copies: Array, held: set[int]) -> list[str]:
-    """The held-out items that have a copy, or one of their group, among the others."""
-    sets = joined(collection, range(len(collection)), copies, by_group=True)
-    return [
-        collection.items[at].name
-        for members in sets
-        if len(members) > 1 and not held.issuperset(members)
-        for at in members
-        if at in held
-    ]
-
-
-def _report_shared(collection: Collection, copies: Array) -> None:
-    held = {at for at, item in enumerate(collection.items) if item.part != "train"}
-    if held and (shared := crossing(collection, copies, held)):
-        log.warning(
-            "%d held-out items of %s are also in its training part, as copies or by their group, "
-            "which flatters the scores:\n%s",
-            *(len(shared), collection.name, listed(shared, 3)),
-        )

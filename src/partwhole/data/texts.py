@@ -4,7 +4,7 @@ import logging
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,9 @@ from tokenizers import Encoding, Regex, Tokenizer, models, normalizers, pre_toke
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.leakage.families import Likeness
+from partwhole.data.leakage.likeness import fisher
+from partwhole.data.leakage.signatures import Signatures, key_of
 from partwhole.data.source import Preprocessing
 from partwhole.errors import Unreadable
 from partwhole.settings import DataSettings
@@ -48,6 +51,14 @@ class TextFormat(Preprocessing):
         tokenizer.no_padding()
         tokenizer.enable_truncation(self.length)
         return tokenizer
+
+    def standalone_tokenizer(self) -> str:
+        """As JSON, one that by itself takes a raw text to the ids that the model gets."""
+        tokenizer = Tokenizer.from_str(self._tokenizer.to_str())
+        own = tokenizer.normalizer
+        steps = [normalizers.NFC(), normalizers.Replace("\r\n", "\n"), normalizers.Strip()]
+        tokenizer.normalizer = normalizers.Sequence([*steps, *[own] * (own is not None)])
+        return str(tokenizer.to_str())
 
     @property
     def vocabulary(self) -> int:
@@ -127,12 +138,27 @@ class TextSurvey:
     texts: list[str]
     length: int
 
+    @cached_property
+    def signatures(self) -> Signatures:
+        plain = ("".join(unicodedata.normalize("NFKC", t).casefold().split()) for t in self.texts)
+        return Signatures(np.array([key_of(text.encode()) for text in plain], np.uint64))
+
     def copies(self) -> Array:
         """Texts that differ only in case and spacing."""
-        first: dict[str, int] = {}
-        plain = (" ".join(unicodedata.normalize("NFKC", t).casefold().split()) for t in self.texts)
-        pairs = [(first.setdefault(text, at), at) for at, text in enumerate(plain)]
-        return np.array([(a, b) for a, b in pairs if a != b], int).reshape(-1, 2)
+        return self.signatures.same()
+
+    def likenesses(self) -> list[Likeness]:
+        """The cosine between two sets of words."""
+
+        @lru_cache(4096)
+        def words(at: int) -> set[str]:
+            return set(self.texts[at][:20_000].casefold().split())
+
+        def measure(a: Array, b: Array) -> Array:
+            pairs = zip(map(words, a.tolist()), map(words, b.tolist()), strict=True)
+            return fisher(np.array([len(x & y) / (len(x) * len(y)) ** 0.5 for x, y in pairs]))
+
+        return [Likeness(measure, is_costly=True)]
 
     def facts(self) -> dict[str, str]:
         least, middle, most = np.quantile([len(text) for text in self.texts], [0, 0.5, 1])

@@ -6,6 +6,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+SHUFFLES = 50
+
 
 def kmeans(features: Float[Tensor, "items dim"], clusters: int) -> Float[Tensor, "clusters dim"]:
     """The centres of the best of 20 starts. They are the same for any number of threads."""
@@ -38,6 +40,17 @@ def matched_count(clusters: Int[Tensor, " items"], labels: Int[Tensor, " items"]
 
 def cluster_accuracy(clusters: Int[Tensor, " items"], labels: Int[Tensor, " items"]) -> float:
     return matched_count(clusters, labels) / len(labels)
+
+
+def shuffled_accuracy(
+    clusters: Int[Tensor, " items"], labels: Int[Tensor, " items"], groups: Int[Tensor, " items"]
+) -> float:
+    """What matching alone earns, which is much where items are few: the mean when each group gets
+    the cluster of another at random."""
+    own, generator = torch.zeros_like(clusters), torch.Generator().manual_seed(0)
+    own = own.scatter_reduce(0, groups, clusters, "amax")[: int(groups.max()) + 1]
+    orders = (torch.randperm(len(own), generator=generator) for _ in range(SHUFFLES))
+    return sum(cluster_accuracy(own[order][groups], labels) for order in orders) / SHUFFLES
 
 
 def point_accuracy(owners: Int[Tensor, "sets points"], labels: Int[Tensor, "sets points"]) -> float:

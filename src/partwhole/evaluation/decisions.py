@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from partwhole.data.source import numbered
 from partwhole.evaluation.classification import effective_count
 
 Weights = Float[Tensor, "draws items"]
@@ -22,11 +23,9 @@ DRAWS, MOST_WEIGHTS, Z = 1000, 4_000_000, 1.959964
 
 def bootstrap_weights(groups: Sequence[Hashable | None]) -> Weights:
     """Items of one group share a weight, because they are not independent. None is no group."""
-    numbers: dict[Hashable, int] = {}
-    keys = [(at,) if group is None else group for at, group in enumerate(groups)]
-    places = torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
+    places = numbered(groups)
     draws = max(min(DRAWS, MOST_WEIGHTS // len(groups)), 100)
-    weights = torch.empty(1 + draws, len(numbers), dtype=torch.float64)
+    weights = torch.empty(1 + draws, int(places.max()) + 1, dtype=torch.float64)
     weights.exponential_(generator=torch.Generator().manual_seed(0))[0] = 1
     return weights[:, places]
 
@@ -63,11 +62,22 @@ def share(
     """How many are right, of all items or of some."""
     if among is not None:
         weights, right = weights[:, among], right[among]
-    return (
-        with_interval(name, weights @ right.double() / weights.sum(1), len(right))
-        if len(right)
-        else {}
-    )
+    if not len(right):
+        return {}
+    draws = weights @ right.double() / weights.sum(1)
+    return with_interval(name, draws, len(right) * independence(weights, draws))
+
+
+def independence(weights: Weights, draws: Float[Tensor, " draws"]) -> float:
+    """What an item is worth, from 1 down to one over the size of its group (Korn and Graubard).
+
+    Where all are right, nothing shows that the items of a group differ, and it counts as one.
+    """
+    sizes = weights[1].unique(return_counts=True)[1].double()
+    least, value = float(sizes.sum() / sizes.square().sum()), float(draws[0])
+    if (variance := float(draws[1:].var())) < 1e-20:
+        return least
+    return min(max(value * (1 - value) / variance / weights.shape[1], least), 1)
 
 
 def balanced_accuracy(
@@ -78,7 +88,11 @@ def balanced_accuracy(
         weights.new_zeros(len(weights), len(present)).index_add_(1, places, w)
         for w in (weights * right, weights)
     )
-    return with_interval("balanced_accuracy", (hits / totals).mean(1), effective_count(labels))
+    draws = (hits / totals).mean(1)
+    count = effective_count(labels) * independence(
+        weights, weights @ right.double() / weights.sum(1)
+    )
+    return with_interval("balanced_accuracy", draws, count)
 
 
 def _called(weights: Weights, scores: Scores, positive: Marks) -> tuple[Tensor, Tensor, Tensor]:

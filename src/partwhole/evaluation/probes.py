@@ -51,13 +51,16 @@ def linear_probe(
 
 
 def cross_validated_accuracy(
-    features: Float[Tensor, "items dim"], labels: Int[Tensor, " items"]
+    features: Float[Tensor, "items dim"],
+    labels: Int[Tensor, " items"],
+    groups: Int[Tensor, " items"],
 ) -> float:
-    """A quick linear probe within one small set: each half is labelled from the other."""
-    if len(labels) < 2:
-        return 0.0
-    halves = torch.zeros_like(labels, dtype=torch.bool)
-    halves[labels.argsort(stable=True)[::2]] = True
+    """A quick linear probe within one small set: each half is labelled from the other.
+
+    Groups are numbered from 0, and stay whole. There must be two or more.
+    """
+    classes = labels.new_zeros(int(groups.max()) + 1).scatter_reduce(0, groups, labels, "amax")
+    halves = torch.isin(groups, classes.argsort(stable=True)[::2])
     right = (
         linear_probe(features[known], labels[known], features[~known], 30) == labels[~known]
         for known in (halves, ~halves)

@@ -43,18 +43,25 @@ def nearest_others(
 
 
 def mean_average_precision(
-    items: Float[Tensor, "items dim"], labels: Int[Tensor, " items"], *, with_query: bool = False
+    items: Float[Tensor, "items dim"],
+    labels: Int[Tensor, " items"],
+    groups: Int[Tensor, " items"] | None = None,
+    *,
+    with_query: bool = False,
 ) -> float | None:
     """Rank all items against each one, and average the precision at each hit of its class.
 
+    Others of the query's group are passed over, since finding a copy shows nothing.
     A query with no other item of its class has no precision, and is not counted.
     """
-    precisions = []
+    precisions, groups = [], torch.arange(len(items)) if groups is None else groups
     for queries in torch.arange(len(items)).split(256):
         ranked = nearest_others(items, queries, len(items))
-        ranked = torch.column_stack([queries, ranked]) if with_query else ranked
-        hits = (labels[ranked] == labels[queries, None]).double()
-        precision = hits.cumsum(1) / torch.arange(1, hits.shape[1] + 1)
+        ranked = torch.column_stack([queries, ranked])
+        counted = groups[ranked] != groups[queries, None]
+        counted[:, 0] = with_query
+        hits = ((labels[ranked] == labels[queries, None]) & counted).double()
+        precision = hits.cumsum(1) / counted.cumsum(1).clamp_min(1)
         precisions.append((precision * hits).sum(1) / hits.sum(1))
     mean = torch.cat(precisions).nanmean()
     return None if mean.isnan() else float(mean)

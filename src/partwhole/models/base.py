@@ -19,6 +19,8 @@ from partwhole.models.team import Team
 from partwhole.ops import Backend
 
 Metrics = dict[str, float]
+Evaluation = dict[str, Any]
+"""Metrics, with their `baselines`, and a `note` on any that the items do not define."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Model(nn.Module, ABC):
     passes: int = 1
     """About how many times `infer`'s memory a training step takes for each item."""
     decision_threshold: float | None = None
-    """For two classes, the score of the positive one that parted them best on validation."""
+    """For two classes, the lead of the positive one that parted them best on validation."""
     process_team = Team()
 
     def __init__(self, config: Any, task: Task) -> None:
@@ -175,7 +177,7 @@ class Model(nn.Module, ABC):
     def validate(self, source: Source) -> Metrics:
         """Quick measures, taken during training."""
 
-    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Evaluation:
         """The full measures. `train` loads the training part, if it is at hand."""
         return self.validate(source)
 

@@ -13,7 +13,7 @@ from partwhole.data import Source
 from partwhole.evaluation.classification import class_mean, confusion
 from partwhole.evaluation.decisions import best_threshold
 from partwhole.models import verdicts
-from partwhole.models.base import Metrics, Model, Task
+from partwhole.models.base import Evaluation, Metrics, Model, Task
 from partwhole.models.exhibits import Counts, Exhibit, Gallery
 from partwhole.models.optimizers import MuonAdamW, muon_groups
 from partwhole.models.recipes import is_timm
@@ -77,10 +77,11 @@ class Classifier(Model):
         if source.labels.ndim == 1:
             measures["balanced_accuracy"] = class_mean(right, source.labels)
         if (at := self.positive_index) is not None and truth.any(0).all():
-            measures["threshold"] = best_threshold(scores[:, at], truth[:, at])
+            lead = verdicts.leads(scores, source.preprocessing)[:, at]
+            measures["threshold"] = best_threshold(lead, truth[:, at])
         return measures
 
-    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Evaluation:
         scores = self.infer_all(source).scores
         # A subclass from another package may have measures of its own.
         own = self.validate(source) if type(self).validate is not Classifier.validate else {}

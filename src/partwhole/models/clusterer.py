@@ -12,14 +12,16 @@ from torch import Tensor
 from partwhole.data import Source
 from partwhole.errors import SettingError
 from partwhole.evaluation.classification import accuracy
-from partwhole.evaluation.clustering import cluster_accuracy, contingency, kmeans
+from partwhole.evaluation.clustering import cluster_accuracy, contingency, kmeans, shuffled_accuracy
 from partwhole.evaluation.probes import linear_probe
-from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.models.base import Evaluation, Inference, Model, Task
 from partwhole.models.exhibits import Counts, Exhibit, Sheet
 from partwhole.models.similar import embedding_map
+from partwhole.models.verdicts import majority
 
 ITEMS_FOR_KMEANS = 6000
 ITEMS_FOR_PROBE = 20_000
+ONE_CLASS = "There is no score by labels, because these items are all of one class."
 
 
 class Clusterer(Model):
@@ -72,23 +74,27 @@ class Clusterer(Model):
         distances = self._distances(self._points(embedding), self.centres)
         return Inference((-distances / self.spread).softmax(1), embedding)
 
-    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Evaluation:
         if (labels := source.labels) is None:
             return self.validate(source)
+        baselines = {"majority": majority(source)}
+        if baselines["majority"] == 1:
+            return {**self.validate(source), "baselines": baselines, "note": ONE_CLASS}
         inferred = self.infer_all(source)
-        points = self._points(inferred.embedding)
-        metrics = {"cluster_accuracy": cluster_accuracy(inferred.scores.argmax(1), labels)}
+        points, clusters = self._points(inferred.embedding), inferred.scores.argmax(1)
+        metrics = {"cluster_accuracy": cluster_accuracy(clusters, labels)}
+        baselines["shuffled"] = shuffled_accuracy(clusters, labels, source.groups)
         if len(source) >= len(self.centres):
             refitted = torch.cdist(points, kmeans(points, len(self.centres))).argmin(1)
             metrics["refit_cluster_accuracy"] = cluster_accuracy(refitted, labels)
-        if (known := train()) is not None and known.labels is not None:
+        if (known := train()) is not None and known.labels is not None and majority(known) < 1:
             known = known.sample(ITEMS_FOR_PROBE)
             assert known.labels is not None
             features = self._points(self.infer_all(known).embedding)
             metrics["probe_accuracy"] = accuracy(
                 linear_probe(features, known.labels, points, 300, strength=1), labels
             )
-        return metrics | self.validate(source)
+        return {**metrics, **self.validate(source), "baselines": baselines}
 
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         inferred = self.infer_all(source)

@@ -89,10 +89,11 @@ class Pretext(PublishedRecipe):
     def validate(self, source: Source) -> Metrics:
         source = source.sample(ITEMS_FOR_VALIDATION)
         measures = self.measure(source)
-        if source.labels is None:
+        if source.labels is None or len(source.labels.unique()) < 2 or not source.groups.any():
             return measures
         embedding = self.infer_all(source).embedding
-        return {"probe_accuracy": cross_validated_accuracy(embedding, source.labels)} | measures
+        accuracy = cross_validated_accuracy(embedding, source.labels, source.groups)
+        return {"probe_accuracy": accuracy} | measures
 
     def evaluate(self, source: Source, train: Any) -> Metrics:
         return self.measure(source)

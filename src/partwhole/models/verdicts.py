@@ -1,6 +1,8 @@
 """The measures and tables that tell whether a classifier can be relied on."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ from partwhole.nn.losses import class_mask
 PRESENT = 0.5
 """The score from which a class counts as present, where items have varying numbers of them."""
 MOST_CURVES = 10
+ALL_ALIKE = "Measures that compare classes are left out, because all these items have the same."
 POSITIVE = {"yes", "y", "true", "1", "positive", "pos", "abnormal", "malignant", "defective"}
 NEGATIVE = {"no", "n", "false", "0", "negative", "neg", "normal", "benign", "healthy", "control"}
 
@@ -51,39 +54,69 @@ def _both_kinds(truth: Tensor) -> list[int]:
     return both
 
 
+def leads(scores: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """For each class, a score that is above one half exactly where `calls_of` marks the class.
+
+    Where the best k classes are called, it is (1 + own score - the k-th best of the others) / 2.
+    For a softmax over two classes that is the probability itself.
+    """
+    scores = scores.double()
+    called = preprocessing.objects or 1
+    if (preprocessing.multi_label and not preprocessing.objects) or called >= scores.shape[1]:
+        return scores
+    last_in, first_out = scores.topk(called + 1).values[:, -2:].split(1, 1)
+    return torch.add(scores - first_out.where(scores >= last_in, last_in), 1) / 2
+
+
+def majority(source: Source) -> float:
+    """The accuracy of always giving the answer that is commonest among these items."""
+    assert source.labels is not None
+    return int(source.labels.unique(dim=0, return_counts=True)[1].max()) / len(source)
+
+
 def measures(
     scores: Tensor, source: Source, positive: int | None, threshold: float | None
-) -> dict[str, float]:
-    assert source.labels is not None
+) -> dict[str, Any]:
+    """Those that these items define. `untested` and `note` tell of the others."""
+    assert source.labels is not None and source.classes
     weights = decisions.bootstrap_weights([item.group for item in source.items])
     truth, calls = truth_and_calls(scores, source)
-    right = (truth == calls).all(1)
-    results = share("accuracy", weights, right)
-    if source.labels.ndim == 1:
+    right, lead = (truth == calls).all(1), leads(scores, source.preprocessing)
+    results: dict[str, Any] = share("accuracy", weights, right)
+    if source.labels.ndim == 1 and _both_kinds(truth):
         results |= decisions.balanced_accuracy(weights, right, source.labels)
-    else:
+    elif source.labels.ndim == 2 and truth.any():
         hits, named = (
             weights @ marks.sum(1).double() for marks in (truth & calls, truth + calls.long())
         )
-        results |= with_interval("f1", 2 * hits / named.clamp_min(1e-12))
-    ranked = [at for at in _both_kinds(truth) if positive in (None, at)]
-    if ranked:
-        few = weights[: max(1 + 2000 // len(ranked), 101)]
-        each = [decisions.areas(few, scores[:, at], truth[:, at]) for at in ranked]
-        roc, precision = (torch.stack(areas).mean(0) for areas in zip(*each, strict=True))
-        # Near 1, an area is as sure as a share of 4 n₁ n₀ / n items (Hanley and McNeil's variance).
-        ones = truth[:, ranked].sum(0).double()
-        pairs = float((4 * ones * (1 - ones / len(truth))).sum().clamp(max=len(truth)))
-        results |= with_interval("roc_auc", roc, pairs)
-        results |= with_interval("average_precision", precision, float(ones.sum()))
+        results |= with_interval("f1", 2 * hits / named)
+    if ranked := [at for at in _both_kinds(truth) if positive in (None, at)]:
+        results |= _areas(weights, lead[:, ranked], truth[:, ranked])
+    else:
+        results["note"] = ALL_ALIKE
     if positive is not None:
         results |= _rates("", weights, truth[:, positive], calls[:, positive])
         if threshold is not None:
-            called = scores[:, positive].double() >= threshold
+            called = lead[:, positive] >= threshold
             results |= {"threshold": threshold} | _rates(
                 "threshold_", weights, truth[:, positive], called
             )
-    return results
+    if untested := list(compress(source.classes, (~truth.any(0)).tolist())):
+        results["untested"] = untested
+    return results | {"baselines": {"majority": majority(source)}}
+
+
+def _areas(weights: Tensor, scores: Tensor, truth: Tensor) -> dict[str, float]:
+    """The means over the columns."""
+    few = weights[: max(1 + 2000 // scores.shape[1], 101)]
+    each = [decisions.areas(few, *column) for column in zip(scores.T, truth.T, strict=True)]
+    roc, precision = (torch.stack(areas).mean(0) for areas in zip(*each, strict=True))
+    # Near 1, an area is as sure as a share of 4 n₁ n₀ / n items (Hanley and McNeil's variance).
+    ones, worth = truth.sum(0).double(), decisions.independence(few, roc)
+    pairs = float((4 * ones * (1 - ones / len(truth))).sum().clamp(max=len(truth)))
+    return with_interval("roc_auc", roc, pairs * worth) | with_interval(
+        "average_precision", precision, float(ones.sum()) * worth
+    )
 
 
 def _rates(prefix: str, weights: Tensor, truth: Tensor, called: Tensor) -> dict[str, float]:
@@ -111,9 +144,10 @@ def exhibits(
     )
     ranked = [at for at in _both_kinds(truth) if positive in (None, at)]
     ranked = sorted(ranked, key=lambda at: -int(truth[:, at].sum()))[:MOST_CURVES]
-    if lines := {names[at]: decisions.curves(scores[:, at], truth[:, at]) for at in ranked}:
+    lead = leads(scores, source.preprocessing)
+    if lines := {names[at]: decisions.curves(lead[:, at], truth[:, at]) for at in ranked}:
         caption = (
-            f"As the threshold on a class's score falls. At most {MOST_CURVES} classes are shown."
+            f"As the threshold on a class's lead falls. At most {MOST_CURVES} classes are shown."
         )
         roc = {name: (fallout, recall) for name, (fallout, recall, _) in lines.items()}
         yield Chart("ROC curve", caption, "1 - specificity", "sensitivity", roc)

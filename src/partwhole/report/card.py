@@ -10,7 +10,7 @@ from partwhole.files import write_file
 from partwhole.models import find_system
 from partwhole.models.base import Model
 from partwhole.training.record import Record
-from partwhole.wording import shown_metrics, told_budget
+from partwhole.wording import remarks, shown_metrics, told_budget
 
 MOST_LABELS = 100
 
@@ -63,5 +63,7 @@ def _card(record: Record, model: Model, evaluation: Mapping[str, Any] | None) ->
         ]
         lines += ["| Measure | Value | 95% interval |", "|---|---|---|"]
         lines += [*(f"| {' | '.join(row)} |" for row in shown_metrics(evaluation)), ""]
+    if told := remarks(evaluation or split.counts):
+        lines += ["Read the scores with this in mind:", "", *(f"    {line}" for line in told), ""]
     limits = "Scores hold only for data like the training data. Any other input still gets some."
     return "\n".join([*lines, "## Limits", "", limits, "", ""])

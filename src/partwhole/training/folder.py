@@ -17,6 +17,7 @@ from torch import Tensor
 from partwhole.errors import RunError
 from partwhole.files import unused_path, write_file
 from partwhole.models.base import Model
+from partwhole.training.migrations import stored_threshold
 from partwhole.training.record import Record
 
 
@@ -61,6 +62,10 @@ class RunFolder:
         return self.path / "model.safetensors"
 
     @property
+    def learned(self) -> Path:
+        return self.path / "learned.safetensors"
+
+    @property
     def checkpoint(self) -> Path:
         return self.path / "checkpoint" / "state.safetensors"
 
@@ -91,7 +96,7 @@ class RunFolder:
                 f"{self.path} already holds a run.\n"
                 f"Choose another --out, or continue it with: partwhole resume {self.path}"
             )
-        ours = {self.checkpoint.parent, self._lock, self.manifest, *self._drafts()}
+        ours = {self.checkpoint.parent, self._lock, self.manifest, self.learned, *self._drafts()}
         if self.path.is_file() or any(path not in ours for path in self.path.rglob("*")):
             raise RunError(f"{self.path} already exists. Give --out a new or empty folder.")
 
@@ -101,7 +106,14 @@ class RunFolder:
 
     def _drafts(self) -> list[Path]:
         """What a killed command was writing. A report may be written while a run trains."""
-        files = self.record, self.weights, self.checkpoint, self.metrics, self.manifest
+        files = (
+            self.record,
+            self.weights,
+            self.checkpoint,
+            self.metrics,
+            self.manifest,
+            self.learned,
+        )
         return [draft for file in files for draft in file.parent.glob(f".{file.name}.*.tmp")]
 
     @contextmanager
@@ -155,7 +167,7 @@ class RunFolder:
             raise RunError(
                 f"{self.weights} does not fit the model in {self.record}. Restore both together."
             ) from error
-        model.decision_threshold = notes.get("threshold")
+        model.decision_threshold = stored_threshold(notes, model.score_meaning)
         step: int | None = notes.get("step")
         return step
 

@@ -259,7 +259,7 @@ class Trainer:
         with self._inspecting():
             self.model.settle(self.train)
         if self.team.leads:
-            notes = {"step": self.state.step, "threshold": threshold}
+            notes = {"step": self.state.step, "lead_threshold": threshold}
             save_tensors(self.folder.weights, self.model.state_dict(), notes)
 
     def _checkpoint(self) -> None:

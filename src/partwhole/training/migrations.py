@@ -16,7 +16,8 @@ def migrated(document: Document) -> Document:
 
 def _to_format_4(document: Document) -> None:
     reading, stored = document["config"]["data"], document["preprocessing"]
-    reading |= {"label_case": "fold", "keep_masks": True}
+    document["split"] |= {"ties": None, "counts": {}}
+    reading |= {"label_case": "fold", "keep_masks": True, "families": False}
     if document.get("kind") == "signals":
         reading |= {"step_columns": ["all"]}
         stored |= {"steps": stored["length"]}
@@ -35,3 +36,10 @@ def _wide_limits(low: float, high: float, times: int) -> list[float]:
     """The spans of its items are not known, so only units that differ a hundredfold are told."""
     middle, half = (low + high) / 2, (high - low) / 2
     return [middle - times * half, middle + times * half, half / 40]
+
+
+def stored_threshold(notes: Document, score_meaning: str) -> float | None:
+    """Before format 4 a threshold was on one score, which is the lead only under a softmax."""
+    earlier = notes.get("threshold") if "softmax" in score_meaning else None
+    threshold: float | None = notes.get("lead_threshold", earlier)
+    return threshold

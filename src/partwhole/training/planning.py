@@ -3,26 +3,29 @@
 import logging
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
-from partwhole.data import Collection, Data, Source, Split, split_data
+from partwhole.data import Collection, Data, Source, Split
 from partwhole.data.checks import Checked, check_data
 from partwhole.data.kinds import EVERY_KIND, open_as_one_of
-from partwhole.data.splits import in_content_order
-from partwhole.errors import DataError, SettingError, UserError, listed
+from partwhole.data.leakage.learned import Learned
+from partwhole.data.splits import in_content_order, with_ties
+from partwhole.errors import DataError, RunError, SettingError, UserError, listed
 from partwhole.extras import require_extra
 from partwhole.machine import gigabytes
 from partwhole.models import find_system, model_names
 from partwhole.models.base import Model
 from partwhole.settings import Settings, updated
 from partwhole.training.donors import Donor, find_donor
+from partwhole.training.exposure import inherited
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.processes import team_size
 from partwhole.training.record import Record, package_versions
 from partwhole.training.seeding import seeded, steps_per_epoch
+from partwhole.wording import remarks
 
 log = logging.getLogger("partwhole")
 
@@ -36,13 +39,15 @@ class Job:
     collection: Collection
     train: Source
     validation: Source
+    learned: Learned = field(default_factory=Learned)
+    """What a new run will have learned."""
 
     @classmethod
     def load(
         cls, record: Record, model: Model, collection: Collection, device: torch.device
     ) -> "Job":
         train, validation = (
-            collection.subset(in_content_order(collection, part))
+            with_ties(collection, in_content_order(collection, part), record.split.ties or ())
             for part in (record.split.train, record.split.validation)
         )
         learned = watched = record.classes or None
@@ -76,10 +81,10 @@ class Job:
         train, validation, test = (
             f"{len(p):,}" for p in (self.train, self.validation, self.record.split.test)
         )
-        return (
-            f"{self.record.preprocessing}: {train} to train, {validation} to validate, {test} to "
-            "test" + f"\nThe model will take about {gigabytes(needed)} of memory." * (needed > 5e8)
-        )
+        sizes = f"{train} to train, {validation} to validate, {test} to test"
+        memory = [f"The model will take about {gigabytes(needed)} of memory."] * (needed > 5e8)
+        left_out = remarks(self.record.split.counts)
+        return "\n".join([f"{self.record.preprocessing}: {sizes}", *left_out, *memory])
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,8 @@ class Surveyed:
 
     checked: Checked
     split: Split
+    before: Learned
+    """What the model knows from the run that it starts from."""
 
     @classmethod
     def of(
@@ -100,14 +107,23 @@ class Surveyed:
                 raise DataError(f"{error}\n{hint}") from error
             raise
         warn_of_faults(checked, of_labels=model.supervised)
-        split = split_data(
-            checked.collection,
-            checked.copies,
+        before = known_before(settings)
+        split = checked.split(
             settings.seed,
             stratify=model.supervised,
             with_test=with_test,
+            before=checked.exposures(before),
         )
-        return cls(checked, split)
+        return cls(checked, split, before)
+
+
+def known_before(settings: Settings[Any]) -> Learned:
+    if (learned := inherited(settings.model)) is None:
+        raise RunError(
+            f"Nothing tells what {settings.model.init} has learned, so its items could not be kept "
+            "out of the test.\nRestore its learned.safetensors or its data, or train it again."
+        )
+    return learned
 
 
 def _other_readers(data: Data, model: type[Model], settings: Settings[Any]) -> str | None:
@@ -157,7 +173,8 @@ def plan(
     if not settings.budget:
         steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
         record = replace(record, settings=replace(record.settings, steps=steps))
-    return Job.load(record, model, collection, device)
+    learned = data.before | checked.learned(split.exposures(chooses_weights=model.supervised))
+    return replace(Job.load(record, model, collection, device), learned=learned)
 
 
 def load_pretrained(model: Model, donor: Donor | None) -> None:

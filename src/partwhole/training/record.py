@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +10,7 @@ from platform import python_version
 from typing import Any
 
 from partwhole.data import Collection, Data, Preprocessing, Split, open_data
+from partwhole.data.checks import Checked, check_data
 from partwhole.data.decoding import PICTURES
 from partwhole.errors import RunError
 from partwhole.models import find_system
@@ -61,7 +62,14 @@ class Record:
             return pictures
         return readable if data is None else found
 
+    def check(self, collection: Collection, reading: Mapping[str, Any] | None = None) -> Checked:
+        """Survey some data as training did its own. Families are sought for older runs too."""
+        settings = self.preprocessing.for_survey(updated(self.settings.data, reading or {}))
+        settings = replace(settings, families=settings.families or self.split.ties is None)
+        return check_data(collection, type(self.preprocessing), settings)
+
     def to_json(self) -> str:
+        ties = self.split.ties
         document = {
             "format_version": FORMAT_VERSION,
             "model": self.model,
@@ -80,6 +88,8 @@ class Record:
                 "validation": _as_ranges(self.split.validation),
                 "test": _as_ranges(self.split.test),
                 "unused": _as_ranges(self.split.unused),
+                "ties": None if ties is None else " ".join(map(_as_ranges, ties)),
+                "counts": self.split.counts,
             },
             "versions": self.versions,
         }
@@ -109,6 +119,8 @@ class Record:
                 _from_ranges(split["validation"]),
                 _from_ranges(split["test"]),
                 tuple(_from_ranges(split.get("unused", ""))),
+                None if split["ties"] is None else [*map(_from_ranges, split["ties"].split())],
+                split["counts"],
             ),
             document["versions"],
             document["data"].get("skipped", []),

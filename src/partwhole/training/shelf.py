@@ -1,12 +1,14 @@
 """Finding a run by its path, by the name of a bundled one, or on the Hugging Face Hub."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from partwhole.errors import RunError, nearest
 from partwhole.training.folder import RunFolder
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
+FOR_PREDICTING = ("model.safetensors", "metrics.jsonl")
 HUB = re.compile(r"hf://(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[\w./-]+))?/?")
 
 
@@ -27,16 +29,21 @@ def find_run(given: str) -> RunFolder:
     return RunFolder(path)
 
 
-def _download(address: str) -> Path:
-    """Only the record, the weights and the history are fetched, and all three are data."""
+def fetch_learned(folder: RunFolder) -> None:
+    """What a run on the Hub has learned is fetched only when it is scored or started from."""
+    if folder.borrowed and folder.borrowed.startswith("hf://") and not folder.learned.exists():
+        _download(folder.borrowed, [folder.learned.name])
+
+
+def _download(address: str, wanted: Sequence[str] = FOR_PREDICTING) -> Path:
+    """Only these files and the record are fetched, and all are data."""
     from huggingface_hub import snapshot_download
 
     if not (match := HUB.fullmatch(address)):
         raise RunError(f"{address} is not of the form hf://OWNER/NAME or hf://OWNER/NAME@REVISION.")
-    wanted = ["run.json", "model.safetensors", "metrics.jsonl"]
     try:
         # The record comes first, so that the weights of some other kind of model stay there.
-        for files in wanted[:1], wanted:
+        for files in ["run.json"], ["run.json", *wanted]:
             folder = Path(
                 snapshot_download(
                     match["repository"], revision=match["revision"], allow_patterns=files

@@ -14,7 +14,7 @@ from partwhole.data import Batch, PointSetFormat, Source
 from partwhole.evaluation.clustering import point_accuracy
 from partwhole.geometry import compose, invert, pose_map, transform_points
 from partwhole.geometry.poses import from_entries
-from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.models.base import Evaluation, Inference, Metrics, Model, Task
 from partwhole.models.exhibits import Exhibit, PointSets
 from partwhole.models.optimizers import MuonAdamW, muon_groups
 from partwhole.models.parses import Parse, objects_of, parts_of
@@ -176,12 +176,16 @@ class ConstellationAutoencoder(Model):
     def validate(self, source: Source) -> Metrics:
         return {"points_loss": -float(self._group_all(source.sample(500)).log_likelihood.mean())}
 
-    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Evaluation:
         grouping = self._group_all(source)
         metrics = {"points_loss": -float(grouping.log_likelihood.mean())}
         if source.labels is None:
             return metrics
-        return {"point_accuracy": point_accuracy(grouping.owners, source.labels), **metrics}
+        found, as_one = (
+            point_accuracy(owners, source.labels)
+            for owners in (grouping.owners, 0 * grouping.owners)
+        )
+        return {"point_accuracy": found, **metrics, "baselines": {"majority": as_one}}
 
     def parse(self, source: Source) -> Iterator[Parse]:
         """Poses are in the units of the user's own points. Absent points are left out."""

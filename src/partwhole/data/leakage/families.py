@@ -1,0 +1,163 @@
+"""Groups that nobody declared: the shots of one specimen, or the frames of one video.
+
+Files that share a stem are a family if their content confirms it. They must be far more like one
+another than like the rest of their class, so a look that the class shares confirms nothing.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from partwhole.data.collection import Array, Collection
+from partwhole.data.leakage.groups import components
+from partwhole.data.leakage.stems import Namesakes, namesakes
+
+LIKELY, CLEAR, SURE = 3, 5, 8
+"""In deviations above strangers. Links that are likely must join three quarters of the files of a
+stem, and clear ones over half. Otherwise only the pairs that are sure are joined."""
+STRANGERS, NEIGHBOURS, LEAST_DEVIATION = 12, 2, 0.02
+TRIED, PAIRS_TRIED = 100, 3000
+"""A costly likeness is first tried on so many stems of one form, where there are more pairs."""
+
+
+class Likeness(NamedTuple):
+    measure: Callable[[Array, Array], Array]
+    """Of pairs of items. Higher is more alike, and among strangers it is about normal."""
+    is_costly: bool = False
+    most_members: float = np.inf
+    """One that a whole batch may share cannot confirm a large family."""
+
+
+class Family(NamedTuple):
+    strength: float
+    members: list[int]
+
+
+def find_families(collection: Collection, likenesses: Sequence[Likeness], copies: Array) -> Array:
+    """Pairs that link each family. `copies` numbers the items, alike for those that are copies."""
+    forms, own = defaultdict[object, list[Namesakes]](list), copies.tolist()
+    for each in namesakes(collection) if likenesses else ():
+        distinct = sorted(
+            {own[at]: place for place, at in reversed([*enumerate(each.members)])}.values()
+        )
+        if len(distinct) > 1:
+            members = [each.members[place] for place in distinct]
+            forms[each.form, each.cross_classes].append(each._replace(members=members))
+    labels = np.unique([item.label or "" for item in collection.items], return_inverse=True)[1]
+    found = [
+        family
+        for _, stems in sorted(forms.items(), key=str)
+        for family in _Trial(sorted(stems), labels).families(likenesses)
+    ]
+    return _joined(sorted(found, reverse=True), labels)
+
+
+class _Trial:
+    """Stems of one form. Each file is paired with the next few, and with some strangers."""
+
+    def __init__(self, stems: Sequence[Namesakes], labels: Array) -> None:
+        self.stems, self.labels = stems, labels
+        self.sizes = np.array([len(stem.members) for stem in stems])
+        self.items = np.concatenate([stem.members for stem in stems])
+        self.owners = np.repeat(np.arange(len(stems)), self.sizes)
+        places = np.arange(len(self.items))
+        pairs = np.concatenate(
+            [np.stack([places[:-s], places[s:]], 1) for s in range(1, NEIGHBOURS + 1)]
+        )
+        self.pairs = pairs[self.owners[pairs[:, 0]] == self.owners[pairs[:, 1]]]
+        self.stem_of_pair = self.owners[self.pairs[:, 0]]
+        self.surprise = np.zeros(len(self.pairs))
+        self.strangers = self._strangers()
+
+    def _strangers(self) -> Array:
+        """[stems, STRANGERS, 2]: a member, and another item of the last member's class."""
+        random, count = np.random.default_rng(0), len(self.labels)
+        order, sizes = np.argsort(self.labels, stable=True), np.bincount(self.labels)
+        starts = (self.sizes.cumsum() - self.sizes)[:, None]
+        crosses = self.stems[0].cross_classes
+        own = self.items[starts + np.arange(STRANGERS) % (1 if crosses else self.sizes[:, None])]
+        classes = self.labels[self.items[starts + self.sizes[:, None] - 1]]
+        others, members = own.copy(), self.owners * count + self.items
+        while (is_member := np.isin(np.arange(len(own))[:, None] * count + others, members)).any():
+            drawn = (sizes.cumsum() - sizes)[classes] + random.integers(
+                sizes[classes], size=own.shape
+            )
+            others[is_member] = order[drawn][is_member]
+        return np.stack([own, others], 2)
+
+    def families(self, likenesses: Sequence[Likeness]) -> Iterator[Family]:
+        is_family = np.zeros(len(self.stems), bool)
+        for likeness in likenesses:
+            is_open = ~is_family & (self.sizes <= likeness.most_members)
+            if likeness.is_costly and is_open[self.stem_of_pair].sum() > PAIRS_TRIED:
+                share = self._share_confirmed(likeness, np.flatnonzero(is_open))
+                is_family |= is_open & (share >= 0.9)
+                is_open &= 0.03 < share < 0.9
+            if is_open.any():
+                self._measure(likeness, is_open)
+                is_family |= self._confirmed()
+        strengths = np.bincount(self.stem_of_pair, self.surprise) / np.bincount(self.stem_of_pair)
+        for at in np.flatnonzero(is_family).tolist():
+            yield Family(strengths[at], self.stems[at].members)
+        is_sure = (self.surprise > SURE) & ~is_family[self.stem_of_pair]
+        yield from (Family(0, pair) for pair in self.items[self.pairs[is_sure]].tolist())
+
+    def _share_confirmed(self, likeness: Likeness, stems: Array) -> float:
+        """Of the first few members of some of the stems."""
+        some = (self.stems[at] for at in stems[:: -(-len(stems) // TRIED)].tolist())
+        trial = _Trial([stem._replace(members=stem.members[:12]) for stem in some], self.labels)
+        trial.strangers = self.strangers[stems[:: -(-len(stems) // TRIED)]]
+        trial._measure(likeness, np.ones(len(trial.stems), bool))
+        return float(trial._confirmed().mean())
+
+    def _measure(self, likeness: Likeness, is_open: Array) -> None:
+        strangers = likeness.measure(*self.strangers[is_open].reshape(-1, 2).T).reshape(
+            -1, STRANGERS
+        )
+        usual, spread = np.zeros((2, len(self.stems)))
+        usual[is_open], upper = np.quantile(strangers, [0.5, 0.84], axis=1)
+        pooled = np.quantile(abs(strangers - usual[is_open, None]), 0.72)
+        spread[is_open] = np.maximum(upper - usual[is_open], max(pooled, LEAST_DEVIATION))
+        asked = is_open[self.stem_of_pair]
+        stems, scores = self.stem_of_pair[asked], likeness.measure(*self.items[self.pairs[asked]].T)
+        self.surprise[asked] = np.maximum(
+            self.surprise[asked], (scores - usual[stems]) / spread[stems]
+        )
+
+    def _confirmed(self) -> Array:
+        if self.stems[0].cross_classes:
+            return self._share_linked(self.surprise > SURE) > 0.5
+        least = np.maximum(CLEAR / np.sqrt(self.sizes - 1), LIKELY)[self.stem_of_pair]
+        most = self._share_linked(self.surprise > least) >= 0.75
+        return np.asarray(most | (self._share_linked(self.surprise > CLEAR) > 0.5))
+
+    def _share_linked(self, is_link: Array) -> Array:
+        """For each stem, the share of its files in the largest set that the links join."""
+        numbers = components(len(self.items), self.pairs[is_link])
+        largest = np.zeros(len(self.stems))
+        np.maximum.at(largest, self.owners, np.bincount(numbers)[numbers])
+        return np.divide(largest, self.sizes)  # type: ignore[no-any-return]
+
+
+def _joined(families: list[Family], labels: Array) -> Array:
+    """The strongest first. One that would join most of a class, as a lamp may, is dropped."""
+    own, sizes = labels.tolist(), np.bincount(labels).tolist()
+    sets: dict[int, tuple[list[int], Counter[int]]] = {}
+    pairs = []
+    for _, members in families:
+        for at in members:
+            sets.setdefault(at, ([at], Counter({own[at]: 1})))
+        first, *others = sorted(
+            {id(sets[at]): sets[at] for at in members}.values(), key=lambda s: -len(s[0])
+        )
+        added = Counter(own[at] for items, _ in others for at in items)
+        if any(2 * (first[1][label] + count) > sizes[label] for label, count in added.items()):
+            continue
+        first[1].update(added)
+        for items, _ in others:
+            pairs.append((first[0][0], items[0]))
+            first[0].extend(items)
+            sets |= dict.fromkeys(items, first)
+    return np.array(pairs, int).reshape(-1, 2)
