@@ -1,7 +1,7 @@
 """Classification, retrieval and part segmentation, for any network on point clouds."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,12 +16,13 @@ from partwhole.evaluation.classification import class_mean
 from partwhole.evaluation.retrieval import mean_average_precision
 from partwhole.evaluation.segmentation import labels_by_position, shape_ious
 from partwhole.models import verdicts
-from partwhole.models.base import Inference, Metrics, Task
+from partwhole.models.base import Evaluation, Inference, Metrics, Task
 from partwhole.models.classifier import Classifier
 from partwhole.models.exhibits import Clouds, Exhibit
 from partwhole.models.optimizers import MuonAdamW
 from partwhole.models.robustness import charts, curves
 from partwhole.models.shapes import pictures
+from partwhole.models.shapes.categories import find_parts
 from partwhole.models.similar import neighbour_rows, spaced
 from partwhole.models.trees import item_name
 from partwhole.ops.points import farthest_points, take
@@ -52,19 +53,8 @@ class ShapeModel(Classifier):
                     f"{data.name} labels points, not shapes. Pass --model.task segment."
                 )
             return super().plan_task(config, preprocessing, data)
-        from scipy.cluster.hierarchy import DisjointSet
-
-        shapes = {frozenset(labels) for labels in preprocessing.point_labels(data)}
-        parts = sorted(frozenset().union(*shapes), key=natural_order)
-        if len(parts) < 2:
-            raise DataError(f"{data.name} has only the part {parts[0]!r}, and needs at least two.")
-        together = DisjointSet(parts)
-        for first, *others in shapes:
-            for other in others:
-                together.merge(first, other)
-        numbers: dict[str, int] = {}
-        categories = tuple(numbers.setdefault(together[part], len(numbers)) for part in parts)
-        task = Task(replace(preprocessing, per_point=True), parts)
+        clouds, classes, categories = find_parts(preprocessing, data, config.categories)
+        task = Task(clouds, classes)
         return cls.adapt(replace(config, categories=categories), task), task
 
     def __init__(self, config: Any, task: Task, score_meaning: str) -> None:
@@ -75,6 +65,15 @@ class ShapeModel(Classifier):
         self.score_meaning = SHARES if self.segments else score_meaning
         self.categories: Tensor
         self.register_buffer("categories", torch.tensor(config.categories).long(), persistent=False)
+        # Categories that reuse a name each have a class of their own for it.
+        places = {name: at for at, name in enumerate(self.labels)}
+        names = [places[name] for name in self.clouds.parts or task.classes]
+        self.names: Tensor
+        self.register_buffer("names", torch.tensor(names).long(), persistent=False)
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return sorted({*self.clouds.parts}, key=natural_order) or self.task.classes
 
     @abstractmethod
     def see(self, clouds: Tensor, wholes: Tensor | None = None) -> Seen:
@@ -116,7 +115,7 @@ class ShapeModel(Classifier):
             return Inference(seen.scores, seen.embedding)
         category = seen.scores.argmax(1) if wholes is None else wholes
         allowed = (self.categories == category[:, None])[:, None]
-        owners = seen.point_logits.where(allowed, -torch.inf).argmax(2)
+        owners = self.names[seen.point_logits.where(allowed, -torch.inf).argmax(2)]
         shares = F.one_hot(owners, len(self.labels)).float().mean(1)
         return Inference(shares, seen.embedding, owners.scatter(1, order, owners))
 
@@ -131,9 +130,9 @@ class ShapeModel(Classifier):
 
     def _ious(self, owners: Tensor | None, source: Source) -> Tensor:
         assert owners is not None and source.labels is not None
-        return shape_ious(owners.cpu(), source.labels, self.categories.cpu())
+        return shape_ious(owners.cpu(), source.labels, self.categories.cpu(), self.names.cpu())
 
-    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
+    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Evaluation:
         if self.segments:
             return self._segmentation(source, train())
         assert source.labels is not None
@@ -141,36 +140,41 @@ class ShapeModel(Classifier):
         metrics = verdicts.measures(
             inferred.scores, source, self.positive_index, self.decision_threshold
         )
+        if "balanced_accuracy" not in metrics:
+            return metrics
         metrics["mean_class_accuracy"] = metrics["balanced_accuracy"]
         some = spaced(len(source), ITEMS_FOR_RETRIEVAL)
-        ranked = self.search_vectors(inferred)[some], labels[some]
-        if (score := mean_average_precision(*ranked)) is not None:
-            metrics["map"] = score
-            metrics["map_with_query"] = mean_average_precision(*ranked, with_query=True) or 0
-        return metrics
+        ranked = self.search_vectors(inferred)[some], labels[some], source.groups[some]
+        if (score := mean_average_precision(*ranked)) is None:
+            return metrics | {"note": "There is no map, because no class has two distinct shapes."}
+        metrics["map"] = score
+        return metrics | {"map_with_query": mean_average_precision(*ranked, with_query=True)}
 
-    def _segmentation(self, source: Source, train: Source | None) -> Metrics:
+    def _segmentation(self, source: Source, train: Source | None) -> Evaluation:
         assert source.labels is not None
-        ious, categories = self._ious(self.infer_all(source).owners, source), self.categories.cpu()
+        labels, categories, names = source.labels, self.categories.cpu(), self.names.cpu()
+        ious, wholes = self._ious(self.infer_all(source).owners, source), categories[labels[:, 0]]
         told = [self.infer(b.inputs, self.true_wholes(b)).owners for b in source.batches()]
-        wholes = categories[source.labels[:, 0]]
-        metrics = {
-            "iou": float(ious.mean()),
-            "category_iou": class_mean(ious, wholes),
-            "known_category_iou": float(self._ious(torch.cat(told), source).mean()),  # type: ignore[arg-type]
-        }
-        if train is None or train.labels is None:
-            return metrics
-        guessed = torch.zeros_like(source.labels)
+        commonest, guessed = torch.zeros_like(labels), torch.zeros_like(labels)
         for category in wholes.unique():
             asked = (wholes == category).nonzero()[:, 0]
-            known = (categories[train.labels[:, 0]] == category).nonzero()[:500, 0]
-            if len(known):
+            commonest[asked] = labels[asked].flatten().bincount().argmax()
+            if train is None or train.labels is None:
+                continue
+            if len(known := (categories[train.labels[:, 0]] == category).nonzero()[:500, 0]):
                 gallery, queries = (
                     s.batch(at).inputs[..., :3].cpu() for s, at in ((train, known), (source, asked))
                 )
                 guessed[asked] = labels_by_position(gallery, train.labels[known], queries)
-        return metrics | {"position_iou": float(self._ious(guessed, source).mean())}
+        metrics: Evaluation = {
+            "iou": float(ious.mean()),
+            "category_iou": class_mean(ious, wholes),
+            "known_category_iou": float(self._ious(torch.cat(told), source).mean()),  # type: ignore[arg-type]
+        }
+        if train is not None and train.labels is not None:
+            metrics["position_iou"] = float(self._ious(names[guessed], source).mean())
+        majority = float(self._ious(names[commonest], source).mean())
+        return metrics | {"baselines": {"majority": majority}}
 
     def as_images(self, inputs: Tensor) -> Tensor:
         return pictures.draw(inputs)
@@ -178,6 +182,8 @@ class ShapeModel(Classifier):
     def exhibits(self, source: Source) -> Iterator[Exhibit]:
         if self.segments:
             batch = source.batch(spaced(len(source), 20))
+            assert batch.labels is not None
+            batch = batch._replace(labels=self.names[batch.labels])
             yield from pictures.segmentations(batch, self.infer(batch.inputs).owners)
         else:
             yield from super().exhibits(source)
