@@ -14,13 +14,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from partwhole.data import Collection, Source
+from partwhole.data.collection import Item
 from partwhole.errors import RunError
-from partwhole.exporting.inputs import Entry, entry_for
+from partwhole.exporting.inputs import Entry, Example, entry_for
 from partwhole.extras import require_extra
 from partwhole.files import write_file
-from partwhole.models.base import Model
+from partwhole.models.base import Inference, Model
 from partwhole.training.record import Record
-from partwhole.training.seeding import seeded
+from partwhole.training.seeding import CPU, seeded
 
 TOLERANCE, BATCHES_CHECKED, LARGEST_FILE = 1e-4, (1, 7), 2**31
 
@@ -33,10 +35,12 @@ class _Graph(nn.Module):
         self.prepare, self.model = entry.prepare, model
 
     def forward(self, given: Tensor) -> dict[str, Tensor]:
-        inferred = self.model.infer(self.prepare(given))._asdict()
-        if not self.model.labels:
-            del inferred["scores"]
-        return {name: value for name, value in inferred.items() if value is not None}
+        return _outputs(self.model, self.model.infer(self.prepare(given)))
+
+
+def _outputs(model: Model, inferred: Inference) -> dict[str, Tensor]:
+    named = inferred._asdict().items()
+    return {n: value for n, value in named if value is not None and (model.labels or n != "scores")}
 
 
 def export(record: Record, model: Model, path: Path) -> dict[str, Any]:
@@ -47,12 +51,14 @@ def export(record: Record, model: Model, path: Path) -> dict[str, Any]:
     entry = entry_for(record.preprocessing)
     graph = _Graph(entry, deepcopy(model).cpu()).eval()
     with torch.no_grad(), seeded(0):
-        outputs = list(graph(example := entry.example(3)))
+        outputs = list(graph(example := entry.example(3).given))
         content = _translated(graph, example, entry, outputs, record)
         options = runtime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 3, torch.get_num_threads()
         session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        difference = max(_difference(session, graph, entry.example(n)) for n in BATCHES_CHECKED)
+        difference = max(
+            _difference(session, graph.model, entry.example(n)) for n in BATCHES_CHECKED
+        )
     if not difference <= TOLERANCE:
         raise RunError(
             f"{record.model} cannot be exported: in onnxruntime its outputs differ by "
@@ -98,7 +104,7 @@ def _translated(
         classes=json.dumps(list(graph.model.labels)),
         input=entry.description,
         scores=graph.model.score_meaning,
-        preprocessing=json.dumps(record.preprocessing.stored()),
+        preprocessing=json.dumps({**record.preprocessing.stored(), **entry.stored}),
     )
     return bytes(program.model_proto.SerializeToString())
 
@@ -115,7 +121,9 @@ def _stable_sort(
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter tells at length of its own workings."""
-    logs = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    logs = [
+        logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir", "partwhole")
+    ]
     levels = [log.level for log in logs]
     with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
         try:
@@ -127,10 +135,13 @@ def _quietly() -> Iterator[None]:
                 log.setLevel(level)
 
 
-def _difference(session: Any, graph: _Graph, given: Tensor) -> float:
-    """The largest gap in any output, relative to that output's size where it is above 1."""
-    wanted = [value.double().numpy() for value in graph(given).values()]
-    found = session.run(None, {"input": given.numpy()})
+def _difference(session: Any, model: Model, example: Example) -> float:
+    """The largest gap from what `predict` gives, relative to each output's size above 1."""
+    items = Collection("The example", [Item(*row) for row in enumerate(example.contents)])
+    with _quietly():
+        source = Source.load(items, model.task.preprocessing.in_any_units(), None, CPU)
+    wanted = [value.double().numpy() for value in _outputs(model, model.infer_all(source)).values()]
+    found = session.run(None, {"input": example.given.numpy()})
     gaps = [
         abs(got - want).max() / max(abs(want).max(), 1)
         for got, want in zip(found, wanted, strict=True)
