@@ -6,17 +6,20 @@ another than like the rest of their class, so a look that the class shares confi
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from partwhole.data.collection import Array, Collection
-from partwhole.data.leakage.groups import components
+from partwhole.data.leakage.groups import components, sets_of, shared_indices
 from partwhole.data.leakage.stems import Namesakes, namesakes
 
 LIKELY, CLEAR, SURE = 3, 5, 8
 """In deviations above strangers. Links that are likely must join three quarters of the files of a
 stem, and clear ones over half. Otherwise only the pairs that are sure are joined."""
+USUAL_SHARE, MOST_CUT = 0.2, 0.2
+"""Where so many stems of one form are families, a mean of about two deviations confirms another."""
 STRANGERS, NEIGHBOURS, LEAST_DEVIATION = 12, 2, 0.02
 TRIED, PAIRS_TRIED = 100, 3000
 """A costly likeness is first tried on so many stems of one form, where there are more pairs."""
@@ -28,11 +31,6 @@ class Likeness(NamedTuple):
     is_costly: bool = False
     most_members: float = np.inf
     """One that a whole batch may share cannot confirm a large family."""
-
-
-class Family(NamedTuple):
-    strength: float
-    members: list[int]
 
 
 def find_families(collection: Collection, likenesses: Sequence[Likeness], copies: Array) -> Array:
@@ -51,7 +49,7 @@ def find_families(collection: Collection, likenesses: Sequence[Likeness], copies
         for _, stems in sorted(forms.items(), key=str)
         for family in _Trial(sorted(stems), labels).families(likenesses)
     ]
-    return _joined(sorted(found, reverse=True), labels)
+    return _joined(found, labels)
 
 
 class _Trial:
@@ -87,7 +85,7 @@ class _Trial:
             others[is_member] = order[drawn][is_member]
         return np.stack([own, others], 2)
 
-    def families(self, likenesses: Sequence[Likeness]) -> Iterator[Family]:
+    def families(self, likenesses: Sequence[Likeness]) -> Iterator[Namesakes]:
         is_family = np.zeros(len(self.stems), bool)
         for likeness in likenesses:
             is_open = ~is_family & (self.sizes <= likeness.most_members)
@@ -98,11 +96,17 @@ class _Trial:
             if is_open.any():
                 self._measure(likeness, is_open)
                 is_family |= self._confirmed()
-        strengths = np.bincount(self.stem_of_pair, self.surprise) / np.bincount(self.stem_of_pair)
-        for at in np.flatnonzero(is_family).tolist():
-            yield Family(strengths[at], self.stems[at].members)
+        if (
+            is_family.sum() >= max(USUAL_SHARE * len(is_family), 3)
+            and not self.stems[0].cross_classes
+        ):
+            means = np.bincount(self.stem_of_pair, self.surprise) / np.bincount(self.stem_of_pair)
+            is_family |= means > 1 + 2 / np.sqrt(self.sizes - 1)
+        yield from compress(self.stems, is_family)
         is_sure = (self.surprise > SURE) & ~is_family[self.stem_of_pair]
-        yield from (Family(0, pair) for pair in self.items[self.pairs[is_sure]].tolist())
+        numbers = components(len(self.items), self.pairs[is_sure])
+        for places in sets_of(numbers, shared_indices(numbers)):
+            yield self.stems[self.owners[places[0]]]._replace(members=self.items[places].tolist())
 
     def _share_confirmed(self, likeness: Likeness, stems: Array) -> float:
         """Of the first few members of some of the stems."""
@@ -120,6 +124,9 @@ class _Trial:
         usual[is_open], upper = np.quantile(strangers, [0.5, 0.84], axis=1)
         pooled = np.quantile(abs(strangers - usual[is_open, None]), 0.72)
         spread[is_open] = np.maximum(upper - usual[is_open], max(pooled, LEAST_DEVIATION))
+        # A class with few strangers does not show how much they vary.
+        others = np.bincount(self.labels)[self.labels[self.strangers[:, 0, 1]]] - self.sizes
+        spread = np.where(others < STRANGERS / 2, np.maximum(spread, strangers.std()), spread)
         asked = is_open[self.stem_of_pair]
         stems, scores = self.stem_of_pair[asked], likeness.measure(*self.items[self.pairs[asked]].T)
         self.surprise[asked] = np.maximum(
@@ -141,23 +148,26 @@ class _Trial:
         return np.divide(largest, self.sizes)  # type: ignore[no-any-return]
 
 
-def _joined(families: list[Family], labels: Array) -> Array:
-    """The strongest first. One that would join most of a class, as a lamp may, is dropped."""
+def _joined(families: list[Namesakes], labels: Array) -> Array:
+    """The smallest first, and sooner if their stem leads the name.
+
+    A stem that cuts across families, as "flipped" or "exposure2" does, is a tag that gives its
+    files a look. Nothing may join most of a class either.
+    """
     own, sizes = labels.tolist(), np.bincount(labels).tolist()
-    sets: dict[int, tuple[list[int], Counter[int]]] = {}
-    pairs = []
-    for _, members in families:
-        for at in members:
-            sets.setdefault(at, ([at], Counter({own[at]: 1})))
-        first, *others = sorted(
-            {id(sets[at]): sets[at] for at in members}.values(), key=lambda s: -len(s[0])
+    sets: dict[int, list[int]] = {}
+    for family in sorted(
+        families, key=lambda f: (f.cross_classes, len(f.members) * (3 - 2 * f.leads))
+    ):
+        members = set(family.members)
+        met = {id(sets[at]): sets[at] for at in members if at in sets}.values()
+        cut = sum(
+            len(members.intersection(other)) for other in met if not members.issuperset(other)
         )
-        added = Counter(own[at] for items, _ in others for at in items)
-        if any(2 * (first[1][label] + count) > sizes[label] for label, count in added.items()):
-            continue
-        first[1].update(added)
-        for items, _ in others:
-            pairs.append((first[0][0], items[0]))
-            first[0].extend(items)
-            sets |= dict.fromkeys(items, first)
+        whole = sorted(members.union(*met))
+        counts = Counter(own[at] for at in whole)
+        is_tag = cut >= 2 and cut >= MOST_CUT * len(members) and not family.cross_classes
+        if not is_tag and all(2 * count <= sizes[label] for label, count in counts.items()):
+            sets |= dict.fromkeys(whole, whole)
+    pairs = [(members[0], at) for at, members in sets.items() if at != members[0]]
     return np.array(pairs, int).reshape(-1, 2)

@@ -21,6 +21,8 @@ class Namesakes(NamedTuple):
     """Of one class, in the order of their names. Or two, of different classes."""
     form: str
     """How the stem is made. Stems of one form usually mean the same thing."""
+    leads: bool
+    """Whether their names begin alike."""
     cross_classes: bool = False
 
 
@@ -41,9 +43,12 @@ def namesakes(collection: Collection) -> Iterator[Namesakes]:
             for label, members in by_class.items()
             if 2 * len(members) <= classes[label] and not _names_a_class(stem, form, label)
         ]
-        found = [Namesakes(members, form) for members in kept]
+        found = [
+            Namesakes(members, form, words[members[0]][:1] == stem[:1] or "^" in form)
+            for members in kept
+        ]
         if form != "0$":
-            found += [Namesakes([a[-1], b[0]], form, True) for a, b in pairwise(kept)]
+            found += [Namesakes([a[-1], b[0]], form, False, True) for a, b in pairwise(kept)]
         for each in found:
             if (key := tuple(each.members)) not in seen and len({words[at] for at in key}) > 1:
                 seen.add(key)
