@@ -1,5 +1,7 @@
 """Small data sets and checks that many tests share."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from PIL import Image
@@ -135,3 +137,25 @@ def train_tiny(name, data=None, model=(), reading=(), **options):
     config = {"model": TINY[name] | dict(model), "data": points | dict(reading)}
     options = {"steps": 3, "batch_size": 8, "report": False, "quiet": True} | options
     return pw.train(name, tiny_data(name) if data is None else data, config=config, **options)
+
+
+def noise(count, side=16, seed=0, coarse=None):
+    """Random grey images, smooth if made from `coarse` ones, and four arbitrary classes."""
+    images = np.random.default_rng(seed).integers(0, 256, (count, *[coarse or side] * 2), np.uint8)
+    larger = [Image.fromarray(image).resize((side, side), Image.BICUBIC) for image in images]
+    return np.array(larger), np.array(list("abcd"))[np.arange(count) % 4]
+
+
+def exposed(image, random):
+    """Another shot: in other light, with other noise, and a little moved."""
+    moved = np.roll(image, random.integers(2, size=2), (0, 1))
+    lit = 255 * (moved / 255) ** random.uniform(0.7, 1.4) * random.uniform(0.6, 1)
+    return (lit + random.normal(0, 15, image.shape)).clip(0, 255).astype(np.uint8)
+
+
+def write_named(root, files):
+    """From a dict of images by their paths below `root`."""
+    for name, image in files.items():
+        Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.ascontiguousarray(image)).save(Path(root, name))
+    return root

@@ -136,6 +136,11 @@ class Collection:
         return sorted({name for item in self.items for name in item.labels}, key=natural_order)
 
     @property
+    def class_numbers(self) -> Array:
+        """A number from 0 for each item, shared by those of one label, or of none."""
+        return np.unique([item.label or "" for item in self.items], return_inverse=True)[1]
+
+    @property
     def is_labelled(self) -> bool:
         """Whether every item has exactly one class."""
         return all(len(item.labels) == 1 for item in self.items)

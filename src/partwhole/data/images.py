@@ -16,7 +16,9 @@ from partwhole.data.collection import Array, Collection
 from partwhole.data.decoding import SUFFIXES, holds_image, image_size
 from partwhole.data.image_blocks import THUMBNAIL, image_blocks
 from partwhole.data.leakage.copies import RADII, descriptors, near_copies
+from partwhole.data.leakage.crops import cropped_copies
 from partwhole.data.leakage.families import Likeness
+from partwhole.data.leakage.groups import components
 from partwhole.data.leakage.likeness import picture_likenesses
 from partwhole.data.leakage.signatures import Signatures
 from partwhole.data.source import Preprocessing, one_or_many
@@ -215,7 +217,11 @@ class ImageSurvey:
 
     def copies(self) -> Array:
         near = near_copies(self.signatures, self.thumbnails, self.shapes, self.tints)
-        return np.concatenate([self.signatures.same(), near])
+        whole = np.concatenate([self.signatures.same(), near])
+        copies = components(len(self.collection), whole)
+        return np.concatenate(
+            [whole, cropped_copies(self.thumbnails, self.collection.class_numbers, copies)]
+        )
 
     def likenesses(self) -> list[Likeness]:
         return picture_likenesses(self.thumbnails, self.tints)

@@ -12,8 +12,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item, Known
+from partwhole.data.leakage.alignment import fisher
 from partwhole.data.leakage.families import Likeness
-from partwhole.data.leakage.likeness import fisher, in_pieces
+from partwhole.data.leakage.likeness import in_pieces
 from partwhole.data.leakage.signatures import Signatures, values_key
 from partwhole.data.source import Preprocessing, one_or_many
 from partwhole.data.units import Limits, limits_of, require_units

@@ -14,8 +14,8 @@ from tokenizers import Encoding, Regex, Tokenizer, models, normalizers, pre_toke
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.leakage.alignment import fisher
 from partwhole.data.leakage.families import Likeness
-from partwhole.data.leakage.likeness import fisher
 from partwhole.data.leakage.signatures import Signatures, key_of
 from partwhole.data.source import Preprocessing
 from partwhole.errors import Unreadable

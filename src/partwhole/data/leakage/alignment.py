@@ -3,6 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
@@ -13,7 +14,8 @@ from partwhole.data.leakage.copies import SIDE, orientations
 
 RADIUS, ANGLES, SCALES = 8, (-30, -15, 0, 15, 30, 45), (0.82, 1.0, 1.22)
 """Of the disc that is looked for, at every shift that fits. With 8 orientations, all angles."""
-REFINEMENTS = 4
+REFINEMENTS, BLUR = 4, 0.7
+"""So blurred, details are smooth enough to be read between pixels."""
 
 Details = Float[Tensor, "pairs side side"]
 
@@ -60,7 +62,7 @@ def _search() -> Search:
     )
 
 
-def details(thumbnails: Array, finest: float) -> Details:
+def details(thumbnails: Array, finest: float = 0.1) -> Details:
     """Without the lighting, and blurred by a deviation of `finest` pixels."""
     images, gaps = (
         torch.from_numpy(thumbnails).view(-1, SIDE, SIDE).float(),
@@ -72,20 +74,32 @@ def details(thumbnails: Array, finest: float) -> Details:
     return fine @ images @ fine.T - coarse @ images @ coarse.T
 
 
-def best_fits(first: Details, second: Details, *, refine: bool) -> Float[Tensor, " pairs"]:
-    """The correlation of the first's centre with the second, under the best affine map.
+def fisher(correlations: Array) -> Array:
+    """A scale on which correlations vary alike at any level."""
+    return np.arctanh(np.clip(correlations, -0.999, 0.999))  # type: ignore[no-any-return]
 
-    That is sought on a grid, and with `refine` then by Gauss and Newton's method, for which the
-    details must be smooth enough to be read between pixels.
-    """
-    search, each = _search(), torch.arange(len(first))
+
+def _on_grid(first: Details, second: Details) -> tuple[Tensor, Tensor, Tensor]:
+    """The best correlation, the places in the first that give it, and the second's values."""
+    search = _search()
     discs = (first.flatten(1) @ search.sampling).view(len(first), -1, len(search.offsets))
     windows = F.normalize(second.flatten(1)[:, search.windows], dim=2)
     fits = F.normalize(discs, dim=2)[:, :, search.oriented].flatten(1, 2) @ windows.mT
-    best, place = fits.flatten(1).max(1)
-    if not refine:
-        return best
-    places, wanted = search.places[place // fits.shape[2]], windows[each, place % fits.shape[2]]
+    (best, place), shifts = fits.flatten(1).max(1), fits.shape[2]
+    return best, search.places[place // shifts], windows[torch.arange(len(first)), place % shifts]
+
+
+def rough_fits(first: Details, second: Details) -> Array:
+    """The best correlation of the first's centre with the second, on a grid of poses."""
+    return _on_grid(first, second)[0].numpy()
+
+
+def refined_fits(first: Details, second: Details) -> tuple[Array, Array]:
+    """The same under the best affine map, by Gauss and Newton's method, for details of `BLUR`.
+
+    With it comes how far that map is from one that only mirrors, shifts and turns by quarters.
+    """
+    search, (best, places, wanted) = _search(), _on_grid(first, second)
     layers = torch.stack([first, *torch.gradient(first, dim=(2, 1))], 1)
     for _ in range(REFINEMENTS + 1):
         grid = places[:, None] / ((SIDE - 1) / 2)
@@ -98,4 +112,5 @@ def best_fits(first: Details, second: Details, *, refine: bool) -> Float[Tensor,
         normal = slopes.mT @ slopes + 1e-3 * torch.eye(7)
         step = torch.linalg.solve(normal, slopes.mT @ (wanted[..., None] - read[..., :1]))
         places = places + search.offsets @ step[:, :6].view(-1, 2, 3).clamp(-1, 1).mT
-    return best
+    linear = (torch.linalg.pinv(search.offsets) @ places)[:, :2] / RADIUS
+    return best.numpy(), (linear - linear.round()).abs().amax((1, 2)).numpy()

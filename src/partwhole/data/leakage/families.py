@@ -43,7 +43,7 @@ def find_families(collection: Collection, likenesses: Sequence[Likeness], copies
         if len(distinct) > 1:
             members = [each.members[place] for place in distinct]
             forms[each.form, each.cross_classes].append(each._replace(members=members))
-    labels = np.unique([item.label or "" for item in collection.items], return_inverse=True)[1]
+    labels = collection.class_numbers
     found = [
         family
         for _, stems in sorted(forms.items(), key=str)
@@ -134,8 +134,6 @@ class _Trial:
         )
 
     def _confirmed(self) -> Array:
-        if self.stems[0].cross_classes:
-            return self._share_linked(self.surprise > SURE) > 0.5
         least = np.maximum(CLEAR / np.sqrt(self.sizes - 1), LIKELY)[self.stem_of_pair]
         most = self._share_linked(self.surprise > least) >= 0.75
         return np.asarray(most | (self._share_linked(self.surprise > CLEAR) > 0.5))

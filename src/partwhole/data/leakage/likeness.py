@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from partwhole.data.collection import Array
-from partwhole.data.leakage.alignment import best_fits, details
+from partwhole.data.leakage.alignment import BLUR, details, fisher, refined_fits, rough_fits
 from partwhole.data.leakage.copies import FREQUENCIES, spectra
 from partwhole.data.leakage.families import Likeness
 
@@ -22,10 +22,7 @@ def picture_likenesses(thumbnails: Array, tints: Array) -> list[Likeness]:
     return [
         Likeness(in_pieces(lambda a, b: fisher((textures()[a] * textures()[b]).sum(1)))),
         Likeness(in_pieces(lambda a, b: nearness(tones()[a], tones()[b])), False, MOST_OF_ONE_TONE),
-        *(
-            Likeness(in_pieces(partial(_fit, thumbnails, refine=r), 64), True)
-            for r in (False, True)
-        ),
+        *(Likeness(in_pieces(partial(fit, thumbnails), 64), True) for fit in (_rough, _refined)),
     ]
 
 
@@ -35,10 +32,6 @@ def in_pieces(measure: Callable[[Array, Array], Array], size: int = 2048) -> Cal
         return np.concatenate([measure(a[at : at + size], b[at : at + size]) for at in starts])
 
     return whole
-
-
-def fisher(correlations: Array) -> Array:
-    return np.arctanh(correlations.clip(-0.999, 0.999))  # type: ignore[no-any-return]
 
 
 def nearness(first: Array, second: Array) -> Array:
@@ -64,6 +57,9 @@ def _tones(thumbnails: Array, tints: Array, some: slice) -> Array:
     return np.hstack([greys, tints[some]])
 
 
-def _fit(thumbnails: Array, a: Array, b: Array, *, refine: bool) -> Array:
-    first, second = (details(thumbnails[side], 0.7 if refine else 0.1) for side in (a, b))
-    return fisher(best_fits(first, second, refine=refine).numpy())
+def _rough(thumbnails: Array, a: Array, b: Array) -> Array:
+    return fisher(rough_fits(details(thumbnails[a]), details(thumbnails[b])))
+
+
+def _refined(thumbnails: Array, a: Array, b: Array) -> Array:
+    return fisher(refined_fits(details(thumbnails[a], BLUR), details(thumbnails[b], BLUR))[0])
