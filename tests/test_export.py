@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 import partwhole as pw
 from partwhole.cli import main
+from partwhole.data import SignalFormat
 
 
 def exported(run):
@@ -77,3 +78,35 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_written(monkeypatch):
     with pytest.raises(pw.RunError, match=r"cannot be exported: .*data-dependent"):
         run.export("a.onnx")
     assert not Path("a.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "given"),
+    [
+        ("cnn", waves(30), lambda x: x.swapaxes(1, 2)),
+        ("cnn", shapes(30), lambda x: x[..., None]),
+        ("pointnet", clouds(30), lambda x: x),
+        ("ccae", (clouds(30, 7)[0][..., :2], None), lambda x: np.dstack([x, np.ones((30, 7))])),
+    ],
+)
+def test_values_far_from_zero_go_in_as_float64(name, data, given):
+    x = data[0] + 1e9
+    run = train_tiny(name, {"x": x, "y": data[1]} if data[1] is not None else x)
+    session = exported(run)
+    assert session.get_inputs()[0].type == "tensor(double)"
+    assert_agrees(session, run, x, given(x))
+
+
+def test_what_is_transparent_is_black_in_the_file_too():
+    x, y = shapes(30)
+    rgba = np.stack([x, ~x, x.swapaxes(1, 2), x * (x > 30)], 3)
+    run = train_tiny("cnn", (rgba, y), reading={"alpha": True})
+    assert_agrees(exported(run), run, rgba, rgba)
+
+
+def test_the_check_starts_from_raw_input(monkeypatch):
+    run = train_tiny("cnn", waves(30))
+    load = SignalFormat.load
+    monkeypatch.setattr(SignalFormat, "load", lambda self, items: load(self, items) + 1)
+    with pytest.raises(pw.RunError, match="outputs differ by"):
+        run.export("a.onnx")

@@ -1,7 +1,10 @@
 import gc
+import pickle
+from pathlib import Path
 
 import numpy as np
-from samples import TINY, sentences, shapes
+import pytest
+from samples import TINY, noise, sentences, shapes, waves, write_folder
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -9,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import partwhole as pw
 from partwhole.sklearn import CapsuleClassifier, CapsuleClusterer, CapsuleEmbedder
 
 TINY_SCAE = {"model": TINY["scae"], "data": {"size": 8}}
@@ -67,3 +71,65 @@ def test_the_embedder_feeds_a_pipeline_and_the_clusterer_takes_its_count():
         CapsuleClusterer(config={"model": TINY["scae"]}, steps=2).set_params(n_clusters=4)
     )
     assert set(clusterer.fit_predict(x)) == {0, 1, 2, 3}
+
+
+def tiny(name="cnn", **options):
+    return CapsuleClassifier(name, **{"config": {"model": TINY[name]}, **ORDINARY} | options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"), [(["dog", "cat", "bird"], "bird cat dog"), ([10, 1, 2], "1 2 10")]
+)
+def test_the_run_has_the_users_names_for_its_classes(labels, names):
+    x, y = shapes(30)[0], np.array(labels * 10)
+    fitted = tiny(out="r", steps=10).fit(x, y)
+    run = pw.load("r")
+    assert run.classes == names.split()
+    assert [row["label"] for row in run.predict(x)] == fitted.predict(x).astype(str).tolist()
+
+
+def test_a_pickled_estimator_holds_none_of_its_data_and_still_knows_it():
+    x, y = noise(60, 32)
+    fitted = tiny(report=True).fit(x, y)
+    content, before = pickle.dumps(fitted), fitted.predict(x)
+    assert not any(image.tobytes()[:32] in content for image in x)
+    del fitted
+    gc.collect()
+    again = pickle.loads(content)
+    assert np.array_equal(again.predict(x), before) and again.score(x, y) == (before == y).mean()
+    with pytest.raises(pw.DataError, match="learned all"):
+        again.score(x[:9], y[:9])
+
+
+def test_marks_may_be_minus_one_and_nothing_else():
+    x, names = shapes(30)
+    marks = np.stack([names == "bar", names != "box"], 1).astype(int)
+    signed, plain = (tiny(steps=10).fit(x, y).predict(x) for y in (2 * marks - 1, marks))
+    assert np.array_equal(signed, 2 * plain - 1)
+    for y in marks * [1, 2], marks + 1:
+        with pytest.raises(pw.DataError, match="has the values"):
+            tiny().fit(x, y)
+
+
+def test_config_counts_unless_a_keyword_is_given():
+    config = {"model": TINY["cnn"], "seed": 7, "log_every": 3, "backend": "reference"}
+    settings = tiny(config=config, log_every=4).fit(*shapes(30)).run_.record.settings
+    assert (settings.seed, settings.log_every, settings.backend) == (7, 4, "reference")
+    signals = tiny(config={"data": {"kind": "signals"}}).fit(waves(30, 64)[0][:, 0], shapes(30)[1])
+    assert str(signals.run_.record.preprocessing) == "signals of 64 steps"
+
+
+def test_groups_stay_on_one_side_of_validation():
+    split = tiny().fit(*shapes(60), groups=np.arange(60) // 6).run_.record.split
+    assert not {at // 6 for at in split.validation} & {at // 6 for at in split.train}
+
+
+def test_paths_are_read():
+    (x, y), texts = shapes(30), sentences(30)[0]
+    pictures = [write_folder(Path("d"), x, y) / label / f"{at}.png" for at, label in enumerate(y)]
+    notes = [Path(f"{at}.txt") for at in range(30)]
+    for path, text in zip(notes, texts, strict=True):
+        path.write_text(text, encoding="utf-8")
+    for name, paths, items in ("cnn", pictures, x), ("text-cnn", notes, texts):
+        fitted = tiny(name).fit(paths, y)
+        assert np.allclose(fitted.predict_proba(paths), fitted.predict_proba(items))

@@ -137,3 +137,49 @@ def test_without_kernels_it_gives_the_same_scores():
         for b in ("reference", "fused")
     )
     assert np.allclose(plain, fused, atol=1e-3)
+
+
+def test_a_part_of_another_category_earns_no_absent_parts():
+    labels, categories = torch.tensor([[0, 0, 1, 1]] * 2), torch.tensor([0, 0, 0, 0, 1])
+    predicted = torch.tensor([[4, 4, 4, 4], [0, 0, 0, 0]])
+    assert shape_ious(predicted, labels, categories).tolist() == [0, (1 / 2 + 0 + 1 + 1) / 4]
+
+
+def mugs_and_bikes():
+    """Both number their parts from 0: two of them, and six."""
+    x = clouds(40, 60)[0]
+    counts = np.where(np.arange(40) % 2, 6, 2)
+    return x, x[..., 2].argsort(1).argsort(1) * counts[:, None] // 60, counts
+
+
+def test_categories_that_reuse_numbers_are_scored_over_their_own_parts():
+    x, y, counts = mugs_and_bikes()
+    paths = [
+        Path("d", "bike" if count == 6 else "mug", f"{at}.txt") for at, count in enumerate(counts)
+    ]
+    for path, points, labels in zip(paths, x, y, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(path, np.column_stack([points, labels]))
+    run = train_tiny("pointnet", "d", {"task": "segment"}, {"points": 60}, steps=20, report=True)
+    items, ious = run.record.open().items, []
+    for at in run.record.split.test:
+        (found,), own = run.segment(items[at].content), int(items[at].content.stem)
+        said = np.array(run.classes, int)[found.labels]
+        both, either = (
+            [f(said == p, y[own] == p).sum() for p in range(counts[own])]
+            for f in (np.logical_and, np.logical_or)
+        )
+        ious.append(np.mean(np.divide(both, either)))
+    scores = pw.load(run.path).evaluate()
+    assert run.classes == list("012345") and scores["iou"] == pytest.approx(np.mean(ious))
+    assert scores["baselines"]["majority"] == pytest.approx((1 / 4 + 1 / 36) / 2)
+
+
+def test_unnamed_categories_that_may_reuse_numbers_are_refused_until_they_are_given():
+    data = mugs_and_bikes()[:2]
+    with pytest.raises(pw.DataError, match=r"--model\.categories 0 0 0 0 0 0"):
+        train_tiny("pointnet", data, {"task": "segment"})
+    assert (
+        train_tiny("pointnet", data, {"task": "segment", "categories": [0] * 6}).evaluate()["count"]
+        == 6
+    )

@@ -3,9 +3,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from samples import sentences, train_tiny
+from tokenizers import Tokenizer
 from torch.testing import assert_close
 
 import partwhole as pw
@@ -128,9 +130,9 @@ def test_a_pretrained_encoder_is_stored_whole(monkeypatch):
     import transformers
 
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "cat", "rain", "bread", "the"]
-    transformers.BertTokenizer(vocab={word: at for at, word in enumerate(words)}).save_pretrained(
-        "bert"
-    )
+    tokenizer = transformers.BertTokenizer(vocab={word: at for at, word in enumerate(words)})
+    tokenizer.backend_tokenizer.enable_padding(length=12)  # As MiniLM's does.
+    tokenizer.save_pretrained("bert")
     sizes = {
         "hidden_size": 8,
         "num_hidden_layers": 1,
@@ -153,6 +155,11 @@ def test_a_pretrained_encoder_is_stored_whole(monkeypatch):
     )
     assert again.export("a.onnx")["difference"] < 1e-4
     assert str(Path.cwd()).encode() not in Path("a.onnx").read_bytes()
+    session, texts = onnxruntime.InferenceSession("a.onnx"), ["the cat", "rain " * 40]
+    stored = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
+    ids = [each.ids for each in Tokenizer.from_str(stored["tokenizer"]).encode_batch(texts)]
+    given = np.array([row + [-1] * (16 - len(row)) for row in ids])
+    assert np.allclose(session.run(["embedding"], {"input": given})[0], run.embed(texts), atol=1e-5)
 
 
 def test_unknown_words_go_to_the_common_class():
