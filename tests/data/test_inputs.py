@@ -38,7 +38,8 @@ def reader(tmp_path_factory):
         "inbox/",
         "./reviews.cvs",
         "reviews.cvs",
-        "data/x.dat",
+        "data/x y.dat",
+        "notes.rtf",
         r"C:\me\a",
         "a.xlsx",
     ],
@@ -47,11 +48,22 @@ def test_a_missing_file_is_never_a_text(reader, name):
     write_table("reviews.csv", "text", TEXTS)
     with pytest.raises(pw.DataError, match="does not exist"):
         reader.predict(name)
+    assert len(reader.predict(f"{name} ")) == 1
 
 
 @pytest.mark.parametrize(
     "text",
-    ["good and/or great", "and/or", "10/10", "amazon.com", "/", "...", "see https://a.org/b.txt"],
+    [
+        "good and/or great",
+        "and/or",
+        "10/10",
+        "amazon.com",
+        "see invoice.pdf",
+        "bad service w/",
+        "/",
+        "...",
+        "see https://a.org/b.txt",
+    ],
 )
 def test_a_text_with_a_slash_or_a_dot_stays_one(reader, text):
     assert np.allclose(reader.embed(text), reader.embed({"x": [text, "a cat"]})[:1], atol=1e-6)
@@ -67,7 +79,9 @@ def test_a_word_that_is_a_folder_of_texts_is_in_doubt(reader):
 def test_a_txt_table_gets_a_prediction_for_each_row_and_a_txt_text_gets_one(reader):
     for header, columns in ("text,label", (TEXTS, TOPICS)), ("text", (TEXTS,)):
         assert reader.predict(write_table("t.txt", header, *columns)) == reader.predict(TEXTS)
-    assert len(reader.predict(write_table("letter.txt", "Question", TEXTS))) == 1
+    assert len(reader.predict(write_table("letter.txt", "Dear all\nQuestion", TEXTS))) == 1
+    with pytest.raises(pw.DataError, match="one text, or a table"):
+        reader.predict(write_table("letter.txt", "Question", TEXTS))
 
 
 def test_names_of_files_are_refused_as_texts_and_paths_are_read():
@@ -123,7 +137,15 @@ def test_a_doubt_about_labels_does_not_stop_a_prediction(trained):
 
 
 @pytest.mark.parametrize(
-    "place", ["{c}/{n}.png", "{c}/{n}_mask.png", "{c}/mask_{n}.jpg", "masks/{n}.png"]
+    "place",
+    [
+        "{c}/{n}.png",
+        "{c}/{n}_mask.png",
+        "{c}/mask_{n}.jpg",
+        "masks/{n}.png",
+        "{c}/{n}_lesion.bmp",
+        "{c}/{n}.jpg.png",
+    ],
 )
 def test_masks_are_left_out_and_counted(place):
     random = np.random.default_rng(0)

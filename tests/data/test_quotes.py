@@ -33,3 +33,23 @@ def test_a_quoted_cell_spans_lines_and_a_quote_inside_a_cell_is_text():
     texts = table({5: '"first, ""so""\n\ngood\nlast, too"', 9: 'a screen of 5" is small'})
     assert len(texts) == 200
     assert texts[3] == 'first, "so"\n\ngood\nlast, too' and texts[7] == 'a screen of 5" is small'
+
+
+def read(text):
+    Path("t.csv").write_text(text)
+    return [str(item.content) for item in open_data("t.csv", TextFormat).items]
+
+
+@pytest.mark.parametrize("start", ["id{},", ""])
+def test_a_stray_quote_is_found_without_labels(start):
+    texts = {3: '"oops', 9: 'a screen of 12"'}
+    rows = [f"{start.format(at)}{texts.get(at, 'fine')}\n" for at in range(12)]
+    with pytest.raises(pw.DataError, match="line 5, opens a quote"):
+        read("".join([f"{start.format('')}text\n", *rows]))
+
+
+def test_a_real_cell_that_holds_labels_and_commas_is_no_stray():
+    rows = [f"fine,{at % 5}\n" for at in range(10)]
+    assert (
+        len(read("".join(["text,label\n", *rows, '"Books 1, 2, and 3.\nLoved them." ,4\n']))) == 11
+    )

@@ -33,6 +33,9 @@ def scores(run, inputs):
         ({"label": Y, "timestamp": 1.7e9 + ROWS, **STEPS}, "timestamp"),
         ({**STEPS, "age": 20 + ROWS % 7, "label": Y}, "age"),
         ({"recordNo": ROWS, "activity": Y, **STEPS}, "recordNo"),
+        ({"gesture_name": Y, **STEPS}, ""),
+        ({"label": Y, "sampleid": ROWS // 2, **MONTHS}, "sampleid"),
+        ({"label": Y, **{str(4000 - 4 * at): column for at, column in enumerate(X.T)}}, ""),
         ({"label": Y, "Sample ID": ROWS, **MONTHS}, "Sample ID"),
         ({"species": Y, **{str(400 + 2 * at): column for at, column in enumerate(X.T)}}, ""),
     ],
@@ -49,7 +52,8 @@ def test_a_column_outside_the_signal_is_left_out_by_name(columns, named, caplog)
         ({"y": Y, "id": ROWS, **STEPS}, False),
         ({"y": Y, **STEPS, "who": ROWS % 5}, False),
         ({"y": Y, "time": 1.7e9 + X[:, 0], **STEPS}, False),
-        ({"label": Y, "counter": ROWS, **MONTHS}, True),
+        ({"label": Y, "counter": ROWS // 2, **MONTHS}, True),
+        ({f"V{at}": column for at, column in enumerate([Y, ROWS, *X.T], 1)}, True),
         ({"activity": Y, "wearer": ROWS % 5, **STEPS}, True),
     ],
 )
@@ -90,3 +94,23 @@ def test_a_leading_label_is_never_a_step_whatever_the_models_length(length):
     assert np.array_equal(scores(run, labelled), scores(run, X.round()))
     assert np.array_equal(scores(run, written(whole, "bare.csv", False)), scores(run, X.round()))
     assert np.array_equal(scores(run, shorter), scores(run, X.round()[:, :5]))
+
+
+def test_a_falling_scale_keeps_its_order_in_any_later_table():
+    falling = {str(4000 - 4 * at): column for at, column in enumerate(X.T)}
+    run = train_tiny("cnn", written({"label": Y} | falling))
+    assert np.array_equal(scores(run, written(dict(sorted(falling.items())))), scores(run, X))
+
+
+def test_a_row_of_units_hides_no_header():
+    lines = Path(written({"sample_id": ROWS, "label": Y} | STEPS)).read_text().splitlines()
+    Path("d.csv").write_text("\n".join([lines[0], "-,-" + ",mV" * 8, *lines[1:]]))
+    assert np.array_equal([item.content for item in open_data("d.csv", SignalFormat).items], X)
+
+
+def test_row_numbers_are_no_labels_and_missing_steps_are_no_shorter_signal():
+    with pytest.raises(pw.DataError, match=r"--data\.label-column 2"):
+        open_data(written({"row": ROWS, "y": ROWS % 3} | STEPS, header=False), SignalFormat)
+    run = train_tiny("cnn", written({"label": Y} | STEPS))
+    with pytest.raises(pw.DataError, match="lacks steps after t2"):
+        run.predict(written({name: STEPS[name] for name in ("t0", "t1", "t2", "t7")}))

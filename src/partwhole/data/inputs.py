@@ -21,7 +21,7 @@ from partwhole.data.texts import TextFormat
 from partwhole.errors import DataError
 from partwhole.settings import DataSettings
 
-AS_A_TEXT = 'To classify these very words, put them in a table, or in Python give {"x": texts}.'
+AS_A_TEXT = "To classify these very words, end them with a space."
 
 
 def open_inputs(

@@ -24,7 +24,7 @@ def tidy(cell: str) -> str:
 
 def label_key(cell: str) -> str:
     """What two spellings of one label or group share."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell)).casefold()
+    return re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", tidy(cell)).casefold()
 
 
 def labels_of(
@@ -49,7 +49,7 @@ def _pieces(cell: str, marks: str) -> list[str]:
 
 def _whole(cell: str) -> str:
     """1 for the 1.0 or 1.00 that a spreadsheet makes of it."""
-    return re.sub(r"^(-?\d+)(\.0+|,00+)$", r"\1", cell)
+    return re.sub(r"^(-?\d+)(\.0+|,00)$", r"\1", cell)
 
 
 def _as_known(cells: Collection[str], classes: Sequence[str]) -> dict[str, list[str]] | None:
@@ -79,7 +79,8 @@ def _separators(cells: Collection[str], path: Path, named: str | None) -> str:
         for name in _pieces(cell, USUAL_SEPARATORS)
     }
     counts = Counter(piece for pieces in names for piece in set(pieces))
-    lists = [pieces for pieces in names if len(pieces) > 1 and max(map(counts.get, pieces)) > 1]  # type: ignore[type-var,operator]
+    shared = {piece for piece, count in counts.items() if count > 1}
+    lists = [pieces for pieces in names if len(pieces) > 1 and shared.intersection(pieces)]
     if not lists:
         return USUAL_SEPARATORS
     later = {piece for pieces in lists for piece in pieces[1:]}

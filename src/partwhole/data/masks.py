@@ -13,9 +13,11 @@ from partwhole.errors import listed
 
 log = logging.getLogger("partwhole")
 
-WORD = r"(?:mask|gt|ground[-_ ]?truth|seg|segmentation|label|annotation)s?"
-IN_A_NAME = re.compile(rf"^{WORD}[-_. ]|[-_. ]?{WORD}([-_ ]\d)?$", re.IGNORECASE)
-FOLDER = re.compile(rf"(.*[-_ ])?{WORD}", re.IGNORECASE)
+MASK = r"(?:mask|gt|ground[-_ ]?truth|seg|segmentation)s?"
+WORD = rf"(?:{MASK}|(?:label|annotation|img|image|photo|sat|rgb|raw)s?)"
+IN_A_NAME = re.compile(rf"^{WORD}[-_. ]?|[-_. ]?{WORD}([-_ ]\d)?$|\.[a-z]{{3,4}}$", re.IGNORECASE)
+LAST_WORD = re.compile(r"[-_. ][^\W\d_]+$")
+FOLDER = re.compile(rf"(.*[-_ ])?{MASK}|labels?|annotations?", re.IGNORECASE)
 PAIRS_LOOKED_AT, MOST_LEVELS = 12, 16
 
 
@@ -32,7 +34,7 @@ def without_masks(files: list[Path], root: Path) -> list[Path]:
     }
     if masks:
         log.warning(
-            "Left out %s masks of other pictures. To read them too, pass --data.keep-masks.\n%s",
+            "Left out %s masks of other pictures. A run with --data.keep-masks reads them too.\n%s",
             *(f"{len(masks):,}", listed(sorted(map(str, masks)), 3)),
         )
     return [path for path in files if path not in masks] if masks else files
@@ -47,17 +49,17 @@ def _namesakes(files: list[Path], root: Path) -> dict[object, list[tuple[Path, P
     anywhere = dict[str, Path]()
     are_of_masks = {f: any(map(FOLDER.fullmatch, Path(f).relative_to(root).parts)) for f in folders}
     for folder in sorted(folders, key=are_of_masks.__getitem__):
-        stems = [path.stem for path in folders[folder]]
+        stems = [IN_A_NAME.sub("", path.stem) for path in folders[folder]]
         beside = defaultdict[str, list[Path]](list)
         for path, stem in zip(folders[folder], stems, strict=True):
             beside[stem].append(path)
         for path, stem in zip(folders[folder], stems, strict=True):
-            plain = IN_A_NAME.sub("", stem)
-            pictures = [other for other in beside.get(plain, ()) if other is not path]
-            if are_of_masks[folder] and plain in anywhere:
-                pairs[folder].append((path, anywhere[plain]))
-            elif pictures:
-                pairs[plain == stem, path.suffix, pictures[0].suffix].append((path, pictures[0]))
+            namesakes = beside[stem][:3] + beside.get(LAST_WORD.sub("", stem), [])[:1]
+            if are_of_masks[folder] and stem in anywhere:
+                pairs[folder].append((path, anywhere[stem]))
+            elif picture := next((other for other in namesakes if other is not path), None):
+                form = path.name.replace(LAST_WORD.sub("", stem), "", 1)
+                pairs[re.sub(r"\d", "", form)].append((path, picture))
             if not are_of_masks[folder]:
                 anywhere[stem] = path
     return pairs

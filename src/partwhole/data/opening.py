@@ -54,7 +54,7 @@ def open_data(
         raise DataError(f"{collection.name} is empty.")
     if not texts:
         return replace(collection, items=with_patients(collection.items))
-    _refuse_file_names(collection, settings)
+    _refuse_file_names(collection, settings, is_training=known is None)
     return replace(collection, items=with_texts(collection.items, settings))
 
 
@@ -109,15 +109,17 @@ def _content(table: Path, kind: type[Preprocessing], settings: DataSettings) -> 
     )
 
 
-def _refuse_file_names(collection: Collection, settings: DataSettings) -> None:
+def _refuse_file_names(
+    collection: Collection, settings: DataSettings, *, is_training: bool
+) -> None:
     """Strings in a data set are texts, and never open a file. Names would be learned instead."""
     given = [str(i.content) for i in collection.items if not isinstance(i.content, Path)]
     if settings.text_column is None and are_file_names(given):
         raise DataError(
             f"{collection.name} has the names of files, such as {given[0]!r}, in place of texts.\n"
-            "To read the files, name their column with --data.path-column, or in Python give "
-            "pathlib.Path objects.\nTo classify the names themselves, name their column, or the "
-            "array x, with --data.text-column."
+            "To read the files, name their column path, or in Python give pathlib.Path objects."
+            + "\nTo classify the names themselves, name their column, or the array x, with "
+            "--data.text-column." * is_training
         )
 
 

@@ -3,25 +3,30 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 from partwhole.errors import DataError
 
 Line = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
+Forms = list[set[str]]
 
 
 def records(text: str, separator: str, path: Path) -> list[Line]:
     """Every row. A cell may span lines, if its quotes are really meant to hold them."""
     lines = io.StringIO(text, newline=None).readlines()
     rows = list(_spans(lines, separator, path))
-    if long := [(start, end) for start, end, _ in rows if end - start > 1]:
-        counts = Counter(cell for start, end, cells in rows if end - start == 1 for cell in cells)
-        for start, end in long:
-            spanned = [line for line in lines[start:end] if line.strip()]
-            if not _is_closed(spanned, separator) or _are_rows(spanned, separator, counts):
+    if long := [row for row in rows if row[1] - row[0] > 1]:
+        plain = [cells for start, end, cells in rows if end - start == 1]
+        columns = [{*map(_form, column)} for column in zip_longest(*plain, fillvalue="")]
+        for start, end, cells in long:
+            spanned = [line.rstrip("\n") for line in lines[start:end] if line.strip()]
+            at = next((at for at, cell in enumerate(cells) if "\n" in cell), None)
+            if not _is_closed(spanned, separator) or (
+                at is not None and _are_rows(spanned, separator, columns[:at], columns[at + 1 :])
+            ):
                 raise _stray_quote(path, start)
     return _numbered(rows)
 
@@ -49,20 +54,35 @@ def _spans(lines: list[str], separator: str, path: Path) -> Iterator[tuple[int, 
 
 
 def _is_closed(lines: list[str], separator: str) -> bool:
+    tight = (re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line) for line in lines)
     try:
-        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        list(csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         return False
     return True
 
 
-def _are_rows(lines: list[str], separator: str, counts: Counter[str]) -> bool:
-    """A later quote may close a stray one. Each line between then has a label, as rows do."""
-    return len(lines) > 1 and all(
-        separator in line
-        and any(counts[cell] > 1 for piece in line.split(separator) if (cell := piece.strip()))
-        for line in lines
-    )
+def _form(cell: str) -> str:
+    """What the cells of a column share, if they are labels, numbers or ids."""
+    return re.sub(r"\d+", "0", cell.strip())
+
+
+def _are_rows(lines: list[str], separator: str, before: Forms, after: Forms) -> bool:
+    """A later quote may close a stray one. The lines between then begin and end as rows do.
+
+    With only one column, all that tells is a last quote that stands for inches.
+    """
+    if not before and not after:
+        return re.search(r'\d"$', lines[-1]) is not None and len(lines) > 2
+    pieces = [line.split(separator) for line in lines]
+    ends = [(own, before) for own in pieces[1:] if before]
+    ends += [(own[::-1], after[::-1]) for own in pieces[:-1] if after]
+    fit = [
+        len(own) > len(columns)
+        and all(_form(c) in forms for c, forms in zip(own, columns, strict=False))
+        for own, columns in ends
+    ]
+    return sum(fit) >= max(0.7 * len(fit), 1)
 
 
 def _stray_quote(path: Path, start: int) -> DataError:

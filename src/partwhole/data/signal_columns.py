@@ -23,10 +23,12 @@ log = logging.getLogger("partwhole")
 
 EVERY = ("all",)
 ROW_NAMES = {"id", "index", "unnamed0", "name", "row"}
+ROW = "sample|record|recording|row|trial|run|session|batch|case|item|file|signal|user|fold|serial"
 BOOKKEEPING = re.compile(
-    r"(^| )(id|idx|index|no|nr|number|name|time|timestamp|date|datetime|fold)$"
+    rf"(.* )?(id|idx|index|name|timestamp)|({ROW}) ?(id|no|nr|num|number)?|no|nr|number|time|date"
+    "|datetime"
 )
-"""The last word of a column that tells which row this is, and not what was measured."""
+"""The name of a column that tells which row this is, and not what was measured."""
 FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 FEWEST_IN_A_SERIES, FEWEST_ROWS_TO_JUDGE = 3, 12
 
@@ -90,16 +92,31 @@ class Columns:
         if self.known is None and self.settings.step_columns is None:
             self._tell_of([at for at in free if at not in {*steps, *roles.values()}])
             self._require_steps(steps)
-        if len({re.sub(r"\d+$", "#", self.names[at]) for at in steps}) == 1 and self._is_ordered:
-            return Layout(roles, sorted(steps, key=lambda at: natural_order(self.names[at])))
         names = tuple(self.names[at] for at in steps)
+        is_numbered = len({re.sub(r"\d+$", "#", name) for name in names}) == 1
+        if is_numbered and self.settings.step_columns in (None, EVERY):
+            return self._in_order(Layout(roles, steps))
         are_telling = self.header and all(names) and len({*map(heading, names)}) == len(names)
         return Layout(roles, steps, names if are_telling and not listed else ())
 
-    @property
-    def _is_ordered(self) -> bool:
-        """Whether the numbers in the header give the order, which a list of columns overrules."""
-        return self.settings.step_columns in (None, EVERY)
+    def _in_order(self, found: Layout) -> Layout:
+        """By the header's numbers, unless they are a falling scale, like wavenumbers or lags."""
+        steps = sorted(found.steps, key=lambda at: natural_order(self.names[at]))
+        first, last = (self.names[found.steps[end]] for end in (0, -1))
+        numbers = [int(re.findall(r"\d+", self.names[at])[-1]) for at in steps if len(steps) > 1]
+        if self.settings.step_columns == EVERY or not numbers:
+            return found._replace(steps=steps)
+        gaps = np.diff(numbers)
+        if (
+            self.known
+            and self.known.steps not in (None, len(steps))
+            and gaps.max() > 3 * gaps.min()
+        ):
+            raise DataError(f"{self.path} lacks steps after {self.names[steps[gaps.argmax()]]}.")
+        is_count = numbers[0] <= 1 and gaps.max() == 1 and not re.search("lag|-", first.lower())
+        if steps == found.steps[::-1] and not is_count:
+            return found._replace(names=(f"{first}:{last}",))
+        return found._replace(steps=steps)
 
     def _roles(self) -> dict[str, int]:
         try:
@@ -114,7 +131,7 @@ class Columns:
 
     def _keeps_books(self, at: int) -> bool:
         words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", self.names[at]).strip().lower()
-        return self.settings.step_columns != EVERY and bool(BOOKKEEPING.search(words))
+        return self.settings.step_columns != EVERY and bool(BOOKKEEPING.fullmatch(words))
 
     def _listed(self) -> list[int]:
         """The columns that `step_columns` gives."""
@@ -126,7 +143,8 @@ class Columns:
         for entry in wanted or ():
             ends = [heading(end) for end in ([entry] if entry in self.header else entry.split(":"))]
             if all(end in places for end in ends):
-                steps += range(places[ends[0]], places[ends[-1]] + 1)
+                first, last = places[ends[0]], places[ends[-1]]
+                steps += range(first, last + 1) if first <= last else range(first, last - 1, -1)
             elif self.header or self.known is None:
                 raise DataError(f"{self.path} has no column {entry!r}, which is of the signal.")
         return steps
@@ -139,27 +157,30 @@ class Columns:
             at: re.sub(r"-?\d+([.,]\d+)?", "#", self.names[at].casefold())
             for at in sorted({*free} & {*self.numeric})
         }
-        counts = Counter(forms.values())
+        counts = Counter(form for form in forms.values() if "#" in form)
+        usual = {form for form, count in counts.items() if count >= FEWEST_IN_A_SERIES}
         series = [
             at
             for at, form in forms.items()
-            if at >= len(self.header) or ("#" in form and counts[form] >= FEWEST_IN_A_SERIES)
+            if at >= len(self.header) or form in usual or f"{form}#" in usual
         ]
         return series if 2 * len(series) >= len(forms) else []
 
     def _label(self, free: list[int], steps: list[int]) -> int | None:
         """The one column beside the signal, or else the first."""
         beside = [at for at in sorted({*free} - {*steps}) if any(self._cells(at))]
-        beside = [at for at in beside if not self._keeps_books(at)]
+        plain = [at for at in beside if not self._keeps_books(at)]
+        beside = plain or [at for at in beside if 2 * len({*self._cells(at)}) <= len(self.body)]
         first = [at for at in steps[:1] if at == free[0] and not self._fraction(at)]
-        if beside and (self._listed() or self._series(free)):
+        if beside and (self._listed() or self._series(free) or beside[0] == free[0]):
             first = []
         if self.known and (own := [at for at in beside if self._holds_classes(at)]):
             return own[0]
         if not self.needs_labels:
             return next((at for at in first if self._leads(at, len(steps))), None)
         likely = sorted(first + [at for at in beside if not self._fraction(at)])
-        if not self.header:  # The label comes first, unless words come later.
+        # Where no name tells, the label comes first, unless words come later.
+        if len({name.rstrip("0123456789") for name in self.names}) == 1:
             likely = likely[:1] + [at for at in likely[1:] if at not in self.numeric]
         if len(likely) > 1 and self.known is None and self.settings.step_columns != EVERY:
             names = " or ".join(repr(self.names[at]) for at in likely[:3])
@@ -172,7 +193,16 @@ class Columns:
                 f"{self.path}, line {fraction[0]:,}, starts with {fraction[1]}, which is not a "
                 "label.\nPut each row's label first, or name its column with --data.label-column."
             )
+        if likely and self.known is None and self._counts_rows(likely[0]) and len(free) > 1:
+            raise DataError(
+                f"{self.path} has another value in each row of the column "
+                f"{self.names[likely[0]]!r}, which is no label.\n"
+                f"Name the right one, as with --data.label-column {self.names[free[1]]}"
+            )
         return next(iter(likely), None)
+
+    def _counts_rows(self, at: int) -> bool:
+        return len({*self._cells(at)}) == len(self.body) >= FEWEST_ROWS_TO_JUDGE
 
     def _leads(self, at: int, count: int) -> bool:
         """Whether the first of so many numbers is a label, in rows that need not have one."""
@@ -205,8 +235,6 @@ class Columns:
         """Refuse a column at either end that no name gives away, and that is unlike the rest."""
         if len(self.body) < FEWEST_ROWS_TO_JUDGE or len(steps) < 4:
             return
-        if self.header and self._series(steps) and self.names[steps[0]].strip("0123456789"):
-            return
         inner = [self._values(at) for at in steps[1:-1][:: max(len(steps) // 8, 1)]]
         for at, rest in (steps[0], steps[1:]), (steps[-1], steps[:-1]):
             if fault := _unlike(self._values(at), inner, has_name=bool(self.header)):
@@ -223,11 +251,16 @@ class Columns:
         return np.extract(np.isfinite(values), values)
 
 
+def _rises(values: Array) -> bool:
+    changes = np.diff(values)
+    return bool((changes >= 0).all() and np.count_nonzero(changes) >= FEWEST_ROWS_TO_JUDGE - 1)
+
+
 def _unlike(own: Array, others: Sequence[Array], *, has_name: bool) -> str | None:
     """How a column differs. One with a name of its own may well have units of its own."""
     if len(own) < FEWEST_ROWS_TO_JUDGE or not np.ptp(own) or not len(rest := np.hstack(others)):
         return None
-    if (np.diff(own) > 0).all() and not any((np.diff(other) > 0).all() for other in others):
+    if _rises(own) and not any(map(_rises, others)):
         return "rises from row to row"
     if has_name:
         return None

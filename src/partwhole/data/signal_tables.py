@@ -108,13 +108,16 @@ def _header_and_body(path: Path, settings: DataSettings) -> tuple[list[str], lis
         raise DataError(f"{path} has no row of numbers. Give a label, then a signal, on each row.")
     first += _is_header(lines[first][1], lines[first + 1 :], settings)
     above = lines[first - 1][1] if first else []
-    if not (body := [line for line in lines[first:] if line[1] != above]):
+    # A row of units may stand between the header and the numbers.
+    headers = (cells for _, cells in lines[max(first - 2, 0) : first] if len(cells) == len(above))
+    header = next((cells for cells in headers if "label" in columns_of(cells, settings)), above)
+    if not (body := [line for line in lines[first:] if line[1] not in (above, header)]):
         raise DataError(f"{path} has a header, and no rows.")
     line, (name, *_) = body[-1]
     if heading(name) in SUMMARIES and sum(cells[0] == name for _, cells in body) == 1:
         raise DataError(f"{path}, line {line:,}, is a {name!r} row, not a signal. Remove it.")
-    is_title = sum(map(bool, above)) < max(sum(map(bool, body[0][1])) - 2, 3)
-    return [] if is_title else above, body
+    is_title = sum(map(bool, header)) < max(sum(map(bool, body[0][1])) - 2, 3)
+    return [] if is_title else header, body
 
 
 def _is_header(cells: list[str], below: list[Line], settings: DataSettings) -> bool:
@@ -125,10 +128,13 @@ def _is_header(cells: list[str], below: list[Line], settings: DataSettings) -> b
         return True
     if not _is_scale(cells):
         return False
+    if "label" in columns_of(cells, settings):
+        return True
     is_own_name = cells[0] not in {*numbers, *(row[0] for _, row in below)}
-    return "label" in columns_of(cells, settings) or (
-        is_own_name and len(numbers) > 5 and not all(_is_scale(row) for _, row in below[:5])
-    )
+    are_bare = all(re.fullmatch(r"\d+", cell) for cell in cells)
+    is_even = are_bare and len({int(b) - int(a) for a, b in pairwise(cells)}) == 1
+    is_alone = not all(_is_scale(row) for _, row in below[:5])
+    return (is_own_name or is_even) and len(numbers) > 5 and is_alone
 
 
 def _is_scale(cells: list[str]) -> bool:

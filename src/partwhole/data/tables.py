@@ -112,11 +112,14 @@ def is_table(path: Path, settings: DataSettings, content: Content) -> bool:
     rows = [(line, cells) for line, cells in glance(text, separator, path) if any(cells)]
     if len(columns_of(header, settings)) > 1:
         return True
-    is_regular = all(len(cells) == len(header) for _, cells in rows)
-    is_named = len(header) > 1 or heading(header[0]) == heading(
-        _named(settings, content) or content
+    if start != rows[0][0] or len(rows) < 2 or any(len(row) != len(header) for _, row in rows):
+        return False
+    if len(header) > 1 or heading(header[0]) == heading(_named(settings, content) or content):
+        return True
+    raise DataError(
+        f"{path} may be one text, or a table with the column {header[0]!r}.\n"
+        "For a table, give it the suffix .csv. For one text, give it the suffix .text."
     )
-    return start == rows[0][0] and len(rows) > 1 and is_regular and is_named
 
 
 def has_column(path: Path, settings: DataSettings, content: Content) -> bool:
