@@ -22,10 +22,20 @@ def measurements():
 def test_one_item_in_other_units_is_refused_in_any_company(name, data, factor):
     x, y = data
     run = pw.load(train_tiny(name, x if y is None else data).path)
-    for given in factor * x[:1], np.concatenate([x, factor * x[:1]]):
+    is_dark_frame = x.shape[1:] == X.shape[1:] and factor < 1
+    for given in [factor * x[:1], np.concatenate([x, factor * x[:1]])][: 2 - is_dark_frame]:
         with pytest.raises(pw.DataError, match=rf"(?s)other units.*row {len(given) - 1}:"):
             run.predict(given)
     assert len(run.predict(2 * x)) == len(run.predict(run.read(factor * x, any_units=True))) == 30
+
+
+def test_a_spike_is_predicted_and_a_smaller_change_of_most_items_is_refused():
+    run, spiky = train_tiny("cnn", (WAVES, SPEEDS)), WAVES.copy()
+    spiky[0, 0, 7] += 200
+    assert len(run.predict(spiky)) == 30
+    for given in WAVES * 0.3048, WAVES + 40, 500 + (WAVES - 500) * 9.81:
+        with pytest.raises(pw.DataError, match="other units"):
+            run.predict(given)
 
 
 def test_the_flag_that_a_refusal_of_units_names_goes_on(capsys):

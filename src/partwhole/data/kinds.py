@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -37,7 +38,7 @@ KINDS: dict[str, Kind] = {
     "points": PointSetFormat,
 }
 EVERY_KIND: Sequence[Kind] = tuple(KINDS.values())
-FILES_LOOKED_AT, ARRAYS_LOOKED_AT, POINTS_OF_A_SCAN = 2000, 16, 512
+FILES_LOOKED_AT, ARRAYS_LOOKED_AT = 2000, 16
 
 
 def open_as_one_of(
@@ -84,7 +85,7 @@ def _arrays(contents: Sequence[Path | Array]) -> list[Array]:
     found = [c for c in contents if isinstance(c, np.ndarray) or c.suffix.lower() == ".npy"]
     if 2 * len(found) > len(contents):
         with suppress(OSError, ValueError, EOFError):
-            some = found[:: max(len(found) // ARRAYS_LOOKED_AT, 1)]
+            some = random.Random(0).sample(found, min(len(found), ARRAYS_LOOKED_AT))
             return [np.load(c, "r", allow_pickle=False) if isinstance(c, Path) else c for c in some]
     return []
 
@@ -162,12 +163,13 @@ def _by_shape(items: Sequence[Array]) -> list[Kind]:
 
 
 def _are_shapes(items: Sequence[Array]) -> bool:
-    """Rows that do not follow one another, and that are many, or fill something unlike a ball."""
-    following, flatness = [], []
+    """Rows that do not follow one another, and whose proportions differ from item to item."""
+    following, proportions = [], []
     for item in items:
         rows = np.nan_to_num(item[:4096, :3].astype(float))
         rows -= rows.mean(0)
         following.append(abs((rows[1:] * rows[:-1]).sum()) / max(np.square(rows).sum(), 1e-300))
-        flatness.append(np.square(np.linalg.svdvals(rows)))
-    is_shaped = np.mean([spread[-1] < 0.15 * spread[0] for spread in flatness]) >= 0.25
-    return bool(np.median(following) < 0.3 and (is_shaped or len(items[0]) >= POINTS_OF_A_SCAN))
+        spreads = np.linalg.svdvals(rows)
+        proportions.append(np.log(spreads / max(spreads[0], 1e-300) + 1e-3))
+    chance = 6 / np.sqrt(min(len(items[0]), 4096))
+    return bool(np.median(following) < 0.3 and np.ptp(proportions, axis=0).max() > chance)

@@ -1,4 +1,4 @@
-"""Telling measurements in other units than a run was trained on, each by itself."""
+"""Telling measurements in other units than a run was trained on."""
 
 from collections.abc import Sequence
 
@@ -10,32 +10,38 @@ from partwhole.errors import DataError, listed
 Limits = Sequence[Sequence[float]]
 """For each channel: the lowest value, the highest, and the least that one item's values span."""
 
-MARGIN = 5
-"""An item may reach so many times as far from the middle, or span so many times less."""
+GROSS = 25
+"""One item may reach so many times as far from the middle, or span so many times less."""
+USUAL, FEWEST = 2.5, 5
+"""Of a few items or more, most must span within this factor, with their middles in the range."""
 
 
 def limits_of(ranges: Array, collection: Collection) -> Limits:
     """From the lowest and highest values [items, channels, 2] of the data that a run is made on.
 
-    They cover a stray held-out item, which changes no score. Many of those are other units.
+    They cover a stray item of a part that the user holds out, which changes no score.
     """
-    is_given = np.array([item.part != "train" for item in collection.items])
-    is_odd = _are_odd(
-        ranges, limits := _limits(ranges[~is_given] if not is_given.all() else ranges)
-    )
-    if is_odd.sum() > max(is_given.sum() / 10, 2):
-        require_units(ranges, limits, collection)
-    return _limits(ranges[~is_given | is_odd]) if is_odd.any() else limits
+    is_held = np.array([item.part != "train" for item in collection.items])
+    limits = _limits(ranges if is_held.all() else ranges[~is_held])
+    for part in "validation", "test":
+        if (own := collection.indices(part)) and _odd(ranges[own], limits).mean() > 0.5:
+            require_units(ranges[own], limits, collection.subset(own))
+    return _limits(ranges[~is_held | _odd(ranges, limits, together=False) | is_held.all()])
 
 
-def require_units(ranges: Array, limits: Limits | None, collection: Collection) -> None:
-    if limits is None or not len(odd := np.flatnonzero(_are_odd(ranges, limits))):
+def require_units(
+    ranges: Array, limits: Limits | None, collection: Collection, *, may_be_faint: bool = False
+) -> None:
+    """An image `may_be_faint`, as a dark frame is, unless most are."""
+    if limits is None or not (is_odd := _odd(ranges, limits, may_be_faint=may_be_faint)).any():
         return
-    lines = [f"{collection.items[at].name}: {_told(ranges[at])}" for at in odd.tolist()]
+    odd = np.flatnonzero(is_odd).tolist()
+    lines = [f"{collection.items[at].name}: {_told(ranges[at])}" for at in odd]
     raise DataError(
         f"{collection.name} has items that seem to be in other units than the training data, which "
         f"has the range {_told(np.array(limits)[:, :2])}:\n{listed(lines, 3)}\n"
-        "Give them in the same units. If they are, pass --data.any-units."
+        "Give them in the same units. If they are, pass --data.any-units, or in Python give "
+        "run.read(inputs, any_units=True)."
     )
 
 
@@ -45,12 +51,24 @@ def _limits(ranges: Array) -> Limits:
     return np.stack([ranges.min((0, 2)), ranges.max((0, 2)), least], 1).tolist()  # type: ignore[no-any-return]
 
 
-def _are_odd(ranges: Array, limits: Limits) -> Array:
+def _odd(
+    ranges: Array, limits: Limits, *, may_be_faint: bool = False, together: bool = True
+) -> Array:
     """A flat item is the same in any units, and a channel that was always flat shows none."""
     low, high, least = np.array(limits, float).T
-    spans, reach = np.ptp(ranges, axis=2), abs(ranges - ((low + high) / 2)[:, None]).max(2)
-    is_far = (reach > MARGIN * (high - low) / 2) & (high > low)
-    return np.asarray(np.any(is_far | ((spans > 0) & (spans < least / MARGIN)), axis=1))
+    spans, width = np.ptp(ranges, axis=2), np.where(high > low, high - low, np.inf)
+    offsets, shrinkage = (
+        ranges - ((low + high) / 2)[:, None],
+        least / np.where(spans, spans, np.inf),
+    )
+    is_faint = (shrinkage > GROSS).any(1)
+    is_odd = (abs(offsets).max(2) > GROSS * width / 2).any(1)
+    if not may_be_faint or is_faint.mean() > 0.5:
+        is_odd |= is_faint
+    is_off = (abs(offsets.mean(2)) > width / 2) | (np.maximum(spans / width, shrinkage) > USUAL)
+    if together and len(ranges) >= FEWEST and is_off.any(1).mean() > 0.5:
+        is_odd |= is_off.any(1)
+    return np.asarray(is_odd)
 
 
 def _told(ranges: Array) -> str:

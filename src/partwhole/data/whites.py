@@ -21,7 +21,8 @@ def whites(
     """For each picture's lowest and highest value [items, 2], its white, or 0 if it has none.
 
     A run that was `trained` on floats keeps their white for any picture that is not far fainter
-    than its own `faintest`, which could otherwise not be told from a picture that ends at 1.
+    than its own `faintest`, which could otherwise not be told from a picture that ends at 1,
+    unless it ends at a byte divided by 255.
     """
     low, high = ranges.T
     is_like_own = np.maximum(high, -low) >= (np.inf if faintest is None else faintest / 2)
@@ -31,8 +32,9 @@ def whites(
     if dtype in WHITE:
         return np.full(len(ranges), WHITE[dtype])
     found = apparent_whites(low, high)
-    is_dim = (found == 0) & (low >= 0) & (high < 32) & ((high % 1 == 0) | (trained == 255))
-    is_own = is_like_own & (trained == 255) & (low >= -32) & (high <= 287)
+    is_dim = (found == 0) & (low >= 0) & (high < 32)
+    is_divided = (high <= 1) & (abs(255 * high - (255 * high).round()) < 1e-4) & (faintest != 1)
+    is_own = is_like_own & (trained == 255) & (low >= -32) & (high <= 287) & ~is_divided
     return np.where(is_dim | is_own, 255, found)
 
 
