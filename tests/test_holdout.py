@@ -8,7 +8,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
-from samples import TINY, noise, sentences, train_tiny, write_folder, write_named
+from samples import TINY, exposed, noise, sentences, train_tiny, waves, write_folder, write_named
 
 import partwhole as pw
 from partwhole.cli import main
@@ -150,7 +150,8 @@ def test_without_its_record_a_run_reads_its_data_again_or_is_refused(run):
 
 def test_an_older_run_knows_its_items_from_its_checkpoint_or_says_that_it_cannot():
     old = as_of_format_3(train_tiny("cnn", (X, Y)).path)
-    assert counts(old.evaluate((X[::-1], Y[::-1]))) == (15, 85)
+    scores = old.evaluate((X[::-1], Y[::-1]))
+    assert counts(scores) == (15, 85) and "very same bytes" in scores["note"]
     shutil.rmtree(old.path / "checkpoint")
     assert "Nothing tells" in pw.load(old.path).evaluate((NEW, NEW_Y))["note"]
 
@@ -196,3 +197,42 @@ def test_compare_keeps_the_users_split_and_what_a_donor_learned_out_of_the_test(
     models = [f"capsnet:init={donor.path}:primary_types=2:decoder=4"]
     results = pw.compare(data, models=models, seeds=2, steps=1, quiet=True)
     assert results["count"] == 15 and "Left out of the scores: 85" in results["method"]
+
+
+def bars(count, seed):
+    """Plain shapes with a little noise, whose class is how they lie."""
+    random, x = np.random.default_rng(seed), np.zeros((count, 24, 24))
+    for at, row in enumerate(random.integers(2, 20, count)):
+        (x[at].T if at % 2 else x[at])[row : row + 3] = 255
+    return (x + random.normal(0, 5, x.shape)).clip(0, 255).astype(np.uint8), np.arange(count) % 2
+
+
+def ramps(count, seed):
+    """Signals beside a channel of times that all share."""
+    x, y = waves(count, 64, seed=seed)
+    return np.hstack([x, np.tile(100.0 * np.arange(64), (count, 1, 1))]), y
+
+
+@pytest.mark.parametrize("make", [bars, ramps, lambda count, seed: waves(count, 1000, seed=seed)])
+def test_honest_items_that_look_alike_are_neither_copies_nor_learned(make):
+    assert pw.inspect(make(100, 0))["unique"] == 100
+    assert counts(train_tiny("cnn", make(100, 0)).evaluate(make(60, 1))) == (60, 0)
+
+
+def test_signals_are_known_in_another_gain_and_texts_in_other_punctuation():
+    x = np.random.default_rng(0).normal(size=(100, 64))
+    assert counts(train_tiny("cnn", (x, Y)).evaluate(((1.1 * x).round(2), Y))) == (15, 85)
+    texts = [f"this is text {at}" for at in range(100)]
+    run = train_tiny("text-cnn", (texts, Y))
+    assert counts(run.evaluate(([f'"{text}."' for text in texts], Y))) == (15, 85)
+
+
+def test_crops_and_further_shots_are_told_from_the_runs_own_pictures():
+    (x, y), random = noise(60, 48, coarse=10), np.random.default_rng(0)
+    run = train_tiny("cnn", write_named("d", {f"{y[n]}/piece{n}_0.png": x[n] for n in range(60)}))
+    assert run.evaluate((x[:, 3:-2, 2:-3], y))["count"] < 15
+    write_named(
+        "later", {f"{y[n]}/piece{n}_1.png": exposed(np.roll(x[n], 2, 0), random) for n in range(60)}
+    )
+    scores = run.evaluate("later")
+    assert (scores["count"], scores["crossing_families"]) == (60, len(run.record.split.train))

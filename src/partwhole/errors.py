@@ -1,7 +1,9 @@
 """The errors that the command line prints without a traceback, and help in wording them."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
@@ -66,3 +68,20 @@ def listed(lines: Sequence[str], most: int = 10) -> str:
     """Indented lines for a message, cut short when there are many."""
     more = [f"and {len(lines) - most:,} more"] if len(lines) > most else []
     return "\n".join(f"  {line}" for line in [*lines[:most], *more])
+
+
+@contextmanager
+def taken_warnings() -> Iterator[list[str]]:
+    """Take the library's warnings, instead of showing them."""
+    log, messages = logging.getLogger("partwhole"), []
+
+    def take(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            messages.append(record.getMessage())
+        return record.levelno < logging.WARNING
+
+    log.addFilter(take)
+    try:
+        yield messages
+    finally:
+        log.removeFilter(take)

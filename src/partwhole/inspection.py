@@ -1,13 +1,13 @@
 """What would be read from some data, and what looks wrong with it."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from partwhole.data import (
@@ -21,8 +21,9 @@ from partwhole.data import (
 )
 from partwhole.data.checks import Checked, check_data
 from partwhole.data.kinds import EVERY_KIND, open_as_one_of
+from partwhole.data.leakage.groups import sets_of
 from partwhole.data.splits import Ties
-from partwhole.errors import DataError
+from partwhole.errors import DataError, taken_warnings
 from partwhole.files import write_file
 from partwhole.models.exhibits import Exhibit, Passages, Sheet
 from partwhole.models.shapes.pictures import draw
@@ -34,7 +35,7 @@ ROWS, COLUMNS = 60, 12
 
 
 def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None) -> dict[str, Any]:
-    with _warnings() as warned:
+    with taken_warnings() as warned:
         collection, kind = open_as_one_of(data, EVERY_KIND, settings)
     checked = check_data(collection, kind, replace(settings, skip_bad=True))
     collection = checked.collection
@@ -67,23 +68,6 @@ def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None
         sheets = list(_sheets(checked, preprocessing))
         write_file(out, render_contact_sheet(Path(collection.name).name, facts, sheets))
     return facts
-
-
-@contextmanager
-def _warnings() -> Iterator[list[str]]:
-    """Take the library's warnings, instead of showing them."""
-    log, messages = logging.getLogger("partwhole"), []
-
-    def take(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING:
-            messages.append(record.getMessage())
-        return record.levelno < logging.WARNING
-
-    log.addFilter(take)
-    try:
-        yield messages
-    finally:
-        log.removeFilter(take)
 
 
 def _problem(kind: str, message: str, items: list[str] | None = None) -> dict[str, Any]:
@@ -123,23 +107,13 @@ def _leaks(checked: Checked, split: Split) -> tuple[int, list[dict[str, Any]]]:
         split.test + split.validation,
     )
     shared = sorted(set(held).difference(ties.apart(held, list(split.unused))))
-    trained = set(ties.likely[split.train].tolist())
-    related = [at for at in held if ties.likely[at] in trained]
-    messages = {
-        "leak": (
-            shared,
-            "Training leaves out the copies of these held-out items, and their groups.",
-        ),
-        "crossing families": (
-            related,
-            "Held-out items are of one family with training items, which flatters the scores.",
-        ),
-    }
-    return len(shared), [
-        _problem(kind, told, checked.names(items))
-        for kind, (items, told) in messages.items()
-        if items
-    ]
+    message = "Training leaves out the copies of these held-out items, and their groups."
+    problems = [_problem("leak", message, checked.names(shared))] * bool(shared)
+    crossing = np.intersect1d(ties.likely[split.test or split.validation], ties.likely[split.train])
+    for members in sets_of(ties.likely, np.flatnonzero(np.isin(ties.likely, crossing)).tolist()):
+        message = "These are on both sides of the split, which flatters the scores."
+        problems.append(_problem("crossing families", message, checked.names(members)))
+    return len(shared), problems
 
 
 def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Exhibit]:

@@ -333,6 +333,8 @@ class Run:
             collection, is_own=data is None, for_probes=probed or self.model.probed
         )
         preprocessing = record.preprocessing
-        if reading.get("any_units") or collection.fingerprint == record.fingerprint:
+        if collection.fingerprint == record.fingerprint:
+            preprocessing = record.preprocessing_of_own(collection)
+        elif reading.get("any_units"):
             preprocessing = preprocessing.in_any_units()
         return Scoring(record, self.model, holdout, preprocessing, self._device)

@@ -37,7 +37,7 @@ COUNTS = {
     "left_out_of_training": "Left out of training: {:,} items that are copies of held-out ones, or "
     "of their groups.",
     "crossing_families": "Families that cross the split: {:,}. Their files seem to show one "
-    "specimen on both sides, which flatters the scores. partwhole inspect lists them.",
+    "specimen both in training and here, which flatters the scores.",
     "skipped": "{:,} unreadable files were left out of the data.",
     "disturbed": "Disturbances are measured on {:,} items.",
 }

@@ -32,7 +32,9 @@ def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
     ]
     items = f"{evaluation['count']:,} {run.record.preprocessing.noun}"
     where = (
-        f"all {items}"
+        f"{items} that are new"
+        if "left_out" in evaluation
+        else f"all {items}"
         if evaluation["split"] == "all"
         else f"the {evaluation['split']} split, {items}"
     )

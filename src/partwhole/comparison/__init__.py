@@ -86,7 +86,8 @@ def _claim(out: PathLike | None, name: str, terms: dict[str, Any]) -> Path:
     folder = earlier[0] if out else unused_path("runs", f"compare-{name}")
     if (folder / "terms.json").exists():
         raise RunError(
-            f"{folder} holds a comparison with other data, groups or budget.\nChoose another --out."
+            f"{folder} holds a comparison with other data, groups or budget, or by an earlier "
+            "release.\nChoose another --out."
         )
     if folder.is_file() or any(folder.glob("[!.]*")):
         raise RunError(f"{folder} already exists. Give --out a new or empty folder.")

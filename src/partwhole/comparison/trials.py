@@ -116,7 +116,7 @@ class Trials:
     def _outcome(self, run: Run) -> Outcome:
         record, device = run.record, next(run.model.parameters()).device
         test = self.checked.collection.subset(record.split.test)
-        source = Source.load(test, record.preprocessing, record.classes, device)
+        source = Source.load(test, record.preprocessing_of_own(test), record.classes, device)
         start = time.perf_counter()
         scores = run.model.infer_all(source).scores
         seconds = time.perf_counter() - start

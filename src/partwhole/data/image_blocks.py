@@ -54,6 +54,7 @@ def _described(block: Array) -> Decoded:
         "shapes": shapes,
         "keys": np.array(keys, np.uint64),
         "thumbnails": (grey * (255 / span)).round().astype(np.uint8),
+        "contrasts": span[:, 0].astype(np.float32),
         "tints": np.ascontiguousarray(tints[:, np.arange(3) % channels], np.float32),
     }
 
@@ -121,7 +122,7 @@ def image_blocks(
         )
 
     if any(isinstance(item.content, Path) for item in collection.items):
-        yield from _runs(decode_all(collection, decode, f"image 2 {size} {alpha}"), "pixels")
+        yield from _runs(decode_all(collection, decode, f"image 3 {size} {alpha}"), "pixels")
         return
     arrays = decode_all(collection, lambda item: {"all": read(item.content)[None]}, "")
     for run in _runs(arrays, "all"):

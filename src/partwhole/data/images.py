@@ -15,7 +15,7 @@ from partwhole.data.cache import Decoded
 from partwhole.data.collection import Array, Collection
 from partwhole.data.decoding import SUFFIXES, holds_image, image_size
 from partwhole.data.image_blocks import THUMBNAIL, image_blocks
-from partwhole.data.leakage.copies import RADII, descriptors, near_copies
+from partwhole.data.leakage.copies import RADII, Pictures, descriptors, near_copies
 from partwhole.data.leakage.crops import cropped_copies
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.groups import components
@@ -29,6 +29,7 @@ from partwhole.settings import Augment, DataSettings
 
 LARGEST_DEFAULT_AREA = 64 * 64
 SIZES_READ = 1000
+LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".gif")
 FEWEST_PIXELS = 16
 """Smaller images look alike by chance, and are copies only if they are equal."""
 COLOURS = {1: "grey", 3: "colour"}
@@ -152,7 +153,7 @@ class ImageFormat(Preprocessing):
     def _require_units(self, blocks: list[Decoded], collection: Collection) -> None:
         ranges = np.concatenate([block["ranges"] for block in blocks])
         if self.levels is not None:
-            require_units(ranges[:, None], self.limits, collection)
+            require_units(ranges[:, None], self.limits, collection, may_be_faint=True)
             has_bytes = any(block["type"].dtype == np.uint8 for block in blocks)
             if has_bytes and self.levels[1] > 255 and self.limits:
                 raise DataError(
@@ -161,6 +162,9 @@ class ImageFormat(Preprocessing):
                 )
             return
         found = np.concatenate([self._whites(b["type"].dtype, b["ranges"]) for b in blocks])
+        is_dim = (found == 255) & (ranges[:, 1] < 32) & (ranges[:, 1] % 1 > 0)
+        if self.white != 255 and is_dim.mean() > 0.5:  # A dark picture or two may be any run's.
+            found[is_dim] = 0
         if lines := [
             f"{collection.items[at].name}: {ranges[at, 0]:g} to {ranges[at, 1]:g}"
             for at in np.flatnonzero(found == 0).tolist()
@@ -201,11 +205,12 @@ class ImageSurvey:
         )
         self.thumbnails = np.empty((len(collection), math.prod(THUMBNAIL)), np.uint8)
         self.keys = np.empty(len(collection), np.uint64)
+        self.contrasts = np.empty(len(collection), np.float32)
         self.tints = np.empty((len(collection), 3), np.float32)
         for block in image_blocks(collection, self.size, alpha=settings.alpha, survey=True):
             start, types = len(self.types), block["type"]
             self.types += [types.dtype] * len(types)
-            for name in "shapes", "ranges", "keys", "thumbnails", "tints":
+            for name in "shapes", "ranges", "keys", "thumbnails", "tints", "contrasts":
                 getattr(self, name)[start : len(self.types)] = block[name]
 
     @cached_property
@@ -216,12 +221,15 @@ class ImageSurvey:
         )
 
     def copies(self) -> Array:
-        near = near_copies(self.signatures, self.thumbnails, self.shapes, self.tints)
+        items, classes = self.collection.items, self.collection.class_numbers
+        are_lossy = np.array([item.name.lower().endswith(LOSSY) for item in items])
+        pictures = Pictures(
+            self.thumbnails, self.shapes, self.tints, self.contrasts, are_lossy, classes
+        )
+        near = near_copies(self.signatures, pictures)
         whole = np.concatenate([self.signatures.same(), near])
         copies = components(len(self.collection), whole)
-        return np.concatenate(
-            [whole, cropped_copies(self.thumbnails, self.collection.class_numbers, copies)]
-        )
+        return np.concatenate([whole, cropped_copies(pictures, self.collection, copies)])
 
     def likenesses(self) -> list[Likeness]:
         return picture_likenesses(self.thumbnails, self.tints)

@@ -12,10 +12,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item, Known
-from partwhole.data.leakage.alignment import fisher
 from partwhole.data.leakage.families import Likeness
-from partwhole.data.leakage.likeness import in_pieces
-from partwhole.data.leakage.signatures import Signatures, values_key
+from partwhole.data.leakage.series import signal_copies, signal_likenesses, signal_signatures
+from partwhole.data.leakage.signatures import Signatures
 from partwhole.data.source import Preprocessing, one_or_many
 from partwhole.data.units import Limits, limits_of, require_units
 from partwhole.errors import DataError, SettingError, Unreadable
@@ -23,8 +22,6 @@ from partwhole.geometry import resample
 from partwhole.settings import Augment, DataSettings
 
 LONGEST_DEFAULT, MOST_CHANNELS = 8192, 16
-STRETCHES, RADII = 128, (0.002, 0.006)
-"""Rounding to three decimals moves a signal's descriptor by less than the first radius."""
 Signals = Float[Tensor, "batch channels length"]
 
 
@@ -124,26 +121,6 @@ def _ranges(signals: list[Array]) -> Array:
     return np.array([(signal.min(1), signal.max(1)) for signal in signals]).swapaxes(1, 2)
 
 
-def _outlines(signals: Sequence[Array]) -> Array:
-    """The channels end to end, each about its mean, as the means of `STRETCHES` equal stretches."""
-    rows = np.empty((len(signals), STRETCHES))
-    for row, signal in zip(rows, signals, strict=True):
-        sums = np.append(0, (signal - signal.mean(1, keepdims=True)).cumsum())
-        ends = np.interp(np.linspace(0, signal.size, STRETCHES + 1), np.arange(len(sums)), sums)
-        row[:] = np.diff(ends) * STRETCHES / signal.size
-    return rows
-
-
-def _descriptors(signals: Sequence[Array]) -> Array:
-    """The outline at length 1, with its size and its level, which may be what a class is."""
-    rows = _outlines(signals)
-    sizes = np.linalg.norm(rows, axis=1, keepdims=True)
-    levels = np.array([[signal.mean()] for signal in signals])
-    found = np.hstack([rows, levels]) / sizes.clip(1e-300)
-    found[:, -1:] = np.arcsinh(found[:, -1:])
-    return np.where(sizes > 0, np.hstack([found, np.log(sizes.clip(1e-300))]), 0)
-
-
 def _read(item: Item, channels: int | None) -> Array:
     values = item.content
     if isinstance(values, Path):
@@ -184,32 +161,13 @@ class SignalSurvey:
 
     @cached_property
     def signatures(self) -> Signatures:
-        keys = np.array([values_key(signal) for signal in self.signals], np.uint64)
-        return Signatures.of(keys, lambda some: _descriptors(self.signals[some]), RADII)
+        return signal_signatures(self.signals)
 
     def copies(self) -> Array:
-        """The same values, but for rounding."""
-
-        def are_same(first: Array, second: Array) -> bool:
-            return first.shape == second.shape and abs(first - second).max() <= RADII[0] * np.ptp(
-                first
-            )
-
-        near = self.signatures.near(RADII[-1])
-        kept = [are_same(self.signals[a], self.signals[b]) for a, b in near.tolist()]
-        return np.concatenate([self.signatures.same(), np.compress(kept, near, 0)])
+        return signal_copies(self.signals, self.signatures)
 
     def likenesses(self) -> list[Likeness]:
-        """The best correlation at any delay."""
-
-        def spectra(indices: Array) -> Array:
-            rows = _outlines([self.signals[at] for at in indices.tolist()])
-            return np.fft.rfft(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300))
-
-        def measure(a: Array, b: Array) -> Array:
-            return fisher(np.fft.irfft(spectra(a) * spectra(b).conj()).max(1))
-
-        return [Likeness(in_pieces(measure), is_costly=True)]
+        return signal_likenesses(self.signals)
 
     def facts(self) -> dict[str, str]:
         lengths = [signal.shape[1] for signal in self.signals]

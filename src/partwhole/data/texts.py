@@ -26,6 +26,7 @@ log = logging.getLogger("partwhole")
 PADDING, UNKNOWN = -1, "[UNK]"
 MOST_TOKENS, LARGEST_VOCABULARY = 512, 30_000
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]"
+PUNCTUATION = str.maketrans("", "", ".,!?;:\"'`‘’“”«»。、")
 CHARACTERS_PER_TOKEN = 50
 """So many characters are read for each token that is kept, which bounds the work on a huge text."""
 
@@ -117,6 +118,13 @@ def _texts(collection: Collection) -> list[str]:
     return texts
 
 
+def _plain(text: str) -> str:
+    """Without case and spacing, and without punctuation where there are words enough to tell by."""
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    joined = "".join(words)
+    return (joined.translate(PUNCTUATION) if len(words) > 3 else joined) or joined
+
+
 def learned_tokenizer(texts: Sequence[str]) -> str:
     """The lower-cased words that are seen twice. In a script without spaces, each letter is one."""
     tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
@@ -140,11 +148,9 @@ class TextSurvey:
 
     @cached_property
     def signatures(self) -> Signatures:
-        plain = ("".join(unicodedata.normalize("NFKC", t).casefold().split()) for t in self.texts)
-        return Signatures(np.array([key_of(text.encode()) for text in plain], np.uint64))
+        return Signatures(np.array([key_of(_plain(t).encode()) for t in self.texts], np.uint64))
 
     def copies(self) -> Array:
-        """Texts that differ only in case and spacing."""
         return self.signatures.same()
 
     def likenesses(self) -> list[Likeness]:

@@ -1,6 +1,9 @@
 """Bringing the run.json of an earlier format up to date, with the values that it had then."""
 
+from dataclasses import replace
 from typing import Any
+
+from partwhole.data import ImageFormat, Preprocessing
 
 FORMAT_VERSION = 4
 
@@ -43,3 +46,8 @@ def stored_threshold(notes: Document, score_meaning: str) -> float | None:
     earlier = notes.get("threshold") if "softmax" in score_meaning else None
     threshold: float | None = notes.get("lead_threshold", earlier)
     return threshold
+
+
+def with_one_white(own: Preprocessing) -> Preprocessing:
+    """Before format 4, a run read all its own floats on one scale, however faint some were."""
+    return replace(own, faintest=0) if isinstance(own, ImageFormat) else own

@@ -53,10 +53,11 @@ class Job:
         learned = watched = record.classes or None
         if model.probed and validation.is_labelled:
             watched = validation.classes
+        preprocessing = record.preprocessing_of_own(collection)
         return cls(
             *(record, model, collection),
-            Source.load(train, record.preprocessing, learned, device),
-            Source.load(validation, record.preprocessing, watched, device),
+            Source.load(train, preprocessing, learned, device),
+            Source.load(validation, preprocessing, watched, device),
         )
 
     def checked(self) -> str:

@@ -17,7 +17,7 @@ from partwhole.models import find_system
 from partwhole.models.base import Model, Task
 from partwhole.ops import Backend
 from partwhole.settings import Settings, updated
-from partwhole.training.migrations import FORMAT_VERSION, migrated
+from partwhole.training.migrations import FORMAT_VERSION, migrated, with_one_white
 from partwhole.training.seeding import seeded
 
 
@@ -61,6 +61,13 @@ class Record:
         if (pictures := found.without(unknown)).fingerprint == self.fingerprint:
             return pictures
         return readable if data is None else found
+
+    def preprocessing_of_own(self, collection: Collection) -> Preprocessing:
+        """For the data that it was made on, which was judged then."""
+        is_one_part = all(item.part == "train" for item in collection.items)
+        is_older = self.split.ties is None and is_one_part
+        own = self.preprocessing.in_any_units()
+        return with_one_white(own) if is_older else own
 
     def check(self, collection: Collection, reading: Mapping[str, Any] | None = None) -> Checked:
         """Survey some data as training did its own. Families are sought for older runs too."""

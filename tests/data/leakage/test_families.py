@@ -136,6 +136,7 @@ def test_families_that_cross_the_users_split_stay_and_are_counted():
     "vary",
     [
         augmented,
+        lambda image, random: np.roll(image, random.integers(-3, 4, 2), (0, 1)),
         lambda image, random: np.rot90(image[:: random.choice([1, -1])], random.integers(4)),
     ],
 )

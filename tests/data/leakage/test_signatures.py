@@ -41,7 +41,7 @@ def test_what_runs_store_never_changes():
     assert (
         np.bitwise_count(
             sketched(descriptors(image[None]))
-            ^ np.array([3322965765651408027, 3462922279358884556], np.uint64)
+            ^ np.array([2071996276232893881, 2332657833454596080], np.uint64)
         ).sum()
         <= 1
     )
@@ -64,7 +64,7 @@ def test_a_descriptor_is_the_same_in_all_eight_orientations():
             lambda x: x[:, :, :, None].repeat(2, 1).repeat(2, 2),
         ),
         (ImageFormat, noise(60)[0] // 64 + np.arange(16, dtype=np.uint8) * 16, lambda x: x * 1.0),
-        (SignalFormat, waves(60, channels=2)[0], lambda x: x.round(2).swapaxes(1, 2).astype("f4")),
+        (SignalFormat, waves(60, channels=2)[0], lambda x: x.round(3).swapaxes(1, 2).astype("f4")),
         (CloudFormat, clouds(60)[0], lambda x: (25.4 * x[:, ::-1, [1, 2, 0]] + 3).round(3)),
     ],
 )

@@ -33,6 +33,14 @@ class Search(NamedTuple):
     """[disc, 3]: x, y and 1, by which an affine change moves each point."""
 
 
+class Fits(NamedTuple):
+    correlations: Array
+    changes: Array
+    """How far each map is from one that only mirrors, shifts and turns by quarters."""
+    gains: Array
+    """The contrast of the first, over that of the second."""
+
+
 def _axis() -> Tensor:
     return torch.arange(SIDE) - (SIDE - 1) / 2
 
@@ -83,8 +91,11 @@ def _on_grid(first: Details, second: Details) -> tuple[Tensor, Tensor, Tensor]:
     """The best correlation, the places in the first that give it, and the second's values."""
     search = _search()
     discs = (first.flatten(1) @ search.sampling).view(len(first), -1, len(search.offsets))
-    windows = F.normalize(second.flatten(1)[:, search.windows], dim=2)
-    fits = F.normalize(discs, dim=2)[:, :, search.oriented].flatten(1, 2) @ windows.mT
+    windows = second.flatten(1)[:, search.windows]
+    fits = (
+        F.normalize(discs, dim=2)[:, :, search.oriented].flatten(1, 2)
+        @ F.normalize(windows, dim=2).mT
+    )
     (best, place), shifts = fits.flatten(1).max(1), fits.shape[2]
     return best, search.places[place // shifts], windows[torch.arange(len(first)), place % shifts]
 
@@ -94,17 +105,16 @@ def rough_fits(first: Details, second: Details) -> Array:
     return _on_grid(first, second)[0].numpy()
 
 
-def refined_fits(first: Details, second: Details) -> tuple[Array, Array]:
-    """The same under the best affine map, by Gauss and Newton's method, for details of `BLUR`.
-
-    With it comes how far that map is from one that only mirrors, shifts and turns by quarters.
-    """
+def refined_fits(first: Details, second: Details) -> Fits:
+    """The same under the best affine map, by Gauss and Newton's method, for details of `BLUR`."""
     search, (best, places, wanted) = _search(), _on_grid(first, second)
-    layers = torch.stack([first, *torch.gradient(first, dim=(2, 1))], 1)
+    contrast = wanted.norm(dim=1, keepdim=True).clamp_min(1e-6)
+    wanted, layers = wanted / contrast, torch.stack([first, *torch.gradient(first, dim=(2, 1))], 1)
     for _ in range(REFINEMENTS + 1):
         grid = places[:, None] / ((SIDE - 1) / 2)
         read = F.grid_sample(layers, grid, padding_mode="border", align_corners=True)[:, :, 0].mT
-        read = read / read[..., :1].norm(dim=1, keepdim=True).clamp_min(1e-6)
+        own = read[..., :1].norm(dim=1, keepdim=True).clamp_min(1e-6)
+        read = read / own
         best = best.maximum((read[..., 0] * wanted).sum(1))
         slopes = torch.cat(
             [(read[..., 1:, None] * search.offsets[:, None]).flatten(2), -wanted[..., None]], 2
@@ -113,4 +123,5 @@ def refined_fits(first: Details, second: Details) -> tuple[Array, Array]:
         step = torch.linalg.solve(normal, slopes.mT @ (wanted[..., None] - read[..., :1]))
         places = places + search.offsets @ step[:, :6].view(-1, 2, 3).clamp(-1, 1).mT
     linear = (torch.linalg.pinv(search.offsets) @ places)[:, :2] / RADIUS
-    return best.numpy(), (linear - linear.round()).abs().amax((1, 2)).numpy()
+    changes = (linear - linear.round()).abs().amax((1, 2))
+    return Fits(best.numpy(), changes.numpy(), (own[:, 0] / contrast)[:, 0].numpy())

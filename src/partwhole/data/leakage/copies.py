@@ -1,6 +1,7 @@
 """Finding pictures that are the same, though resized, saved again, mirrored or turned."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,8 +31,10 @@ def spectra(thumbnails: Array) -> Tensor:
 
 
 def descriptors(thumbnails: Array) -> Array:
-    """Of length 1, and the same for a picture that is mirrored or turned by quarters.
+    """The same for a picture that is mirrored or turned by quarters.
 
+    Its length is 1, but down to a half for fine texture, which saving changes most and which
+    nothing else comes near.
     Mirroring changes the signs of the odd frequencies, and turning swaps the two axes too.
     """
     found = spectra(thumbnails)
@@ -39,7 +42,9 @@ def descriptors(thumbnails: Array) -> Array:
     found = found.where(is_even & is_even[:, None], found.abs())
     mixed = (found + found.mT).triu(1) + (found - found.mT).abs().tril(-1)
     rows = (mixed / 2**0.5 + found * torch.eye(FREQUENCIES)).flatten(1)
-    return F.normalize(rows, dim=1).numpy()
+    rows = F.normalize(rows, dim=1)
+    freedom = 1 / rows.pow(4).sum(1, keepdim=True).clamp_min(1e-6)
+    return torch.mul(rows, (2.25 - freedom / 20).clamp(0.5, 1)).numpy()
 
 
 @cache
@@ -50,46 +55,73 @@ def orientations() -> Tensor:
     return torch.stack([each.flip(axes).flatten() for each in (places, places.T) for axes in flips])
 
 
-def near_copies(signatures: Signatures, thumbnails: Array, shapes: Array, tints: Array) -> Array:
-    """Pairs of indices [pairs, 2], from thumbnails in bytes, [channels, height, width] and tints.
+class Pictures(NamedTuple):
+    thumbnails: Array
+    """[items, pixels] in bytes."""
+    shapes: Array
+    """Channels, height and width."""
+    tints: Array
+    contrasts: Array
+    """The range that each thumbnail was stretched from."""
+    are_lossy: Array
+    classes: Array
 
-    In some orientation copies correlate above 0.995, differ nowhere by much, and unless one is
-    grey, have one tint. Among many that look alike, such as screws, that happens by chance, and
-    large pictures, which saving again hardly changes, must correlate above 0.9997.
+
+def near_copies(signatures: Signatures, pictures: Pictures) -> Array:
+    """Pairs of indices [pairs, 2].
+
+    Copies correlate above 0.995, differ nowhere by much, and unless one is grey, have one tint.
+    They may be mirrored or turned, unless that is what gives them different classes.
+
+    That happens by chance among many that look alike, such as screws, and among plain shapes with
+    a little noise. Those must correlate above 0.9997, unless saving again explains more.
     """
-    pairs, count = signatures.near(RADII[-1]), len(thumbnails)
+    pairs, (thumbnails, shapes, tints, _, are_lossy, _) = signatures.near(RADII[-1]), pictures
     pieces = np.split(pairs, range(1024, len(pairs), 1024))
-    correlations = np.concatenate([_correlations(thumbnails, shapes, *some.T) for some in pieces])
+    correlations, plainness = np.hstack([_compared(pictures, *some.T) for some in pieces])
     is_grey = (shapes[pairs, 0] == 1).any(1)
     has_tint = is_grey | (abs(np.subtract(*tints[pairs.T])).max(1) < LARGEST_TINT)
     is_copy = (correlations > CORRELATION) & has_tint
-    sets = components(count, pairs[is_copy])[pairs]
+    sets = components(count := len(thumbnails), pairs[is_copy])[pairs]
     is_crowded = np.isin(sets[:, 0], sets[sets[:, 0] != sets[:, 1]])
     is_large = shapes[pairs, 1:].min((1, 2)) >= 4 * SIDE
-    in_doubt = (is_crowded & is_large) | _are_of_a_look(pairs, is_copy, count)
+    is_resized = np.not_equal(*shapes[pairs.T, 1:].prod(2))
+    in_doubt = (plainness > 0) & ~is_resized & ~are_lossy[pairs].any(1)
+    in_doubt |= (is_crowded & is_large) | are_of_a_look(pairs, is_copy, count)
     is_copy &= ~in_doubt | (correlations > CLOSE_CORRELATION)
-    return np.compress(is_copy & ~_are_of_a_look(pairs, is_copy, count), pairs, 0)
+    return np.compress(is_copy & ~are_of_a_look(pairs, is_copy, count), pairs, 0)
 
 
-def _correlations(thumbnails: Array, shapes: Array, a: Array, b: Array) -> Array:
-    """In the best orientation, or zero for a pair that differs much at some place."""
-    turned, second = (
-        torch.from_numpy(thumbnails[a])[:, orientations()],
-        torch.from_numpy(thumbnails[b]).float(),
-    )
+def _compared(pictures: Pictures, a: Array, b: Array) -> Array:
+    """The correlation in the best orientation, or zero for a pair that differs much at some place,
+    and whether the pictures are plain."""
+    turned = torch.from_numpy(pictures.thumbnails[a])[:, orientations()]
+    second, shapes = torch.from_numpy(pictures.thumbnails[b]).float(), pictures.shapes
     way = (turned.float() @ _unit(second)[..., None])[..., 0].argmax(1)
+    way *= torch.from_numpy(pictures.classes[a] == pictures.classes[b])
     first = turned[torch.arange(len(a)), way].float()
     sizes = np.where(way.numpy()[:, None] < 4, shapes[a, 1:], shapes[a, :0:-1])
     largest = np.where((sizes != shapes[b, 1:]).any(1), LARGEST_GAP_RESIZED, LARGEST_GAP)
     is_close = (first - second).abs().amax(1).numpy() / 255 < largest
-    return np.where(is_close, (_unit(first) * _unit(second)).sum(1).numpy(), 0)
+    return np.stack(
+        [
+            (_unit(first) * _unit(second)).sum(1).numpy() * is_close,
+            are_plain(pictures.thumbnails[b]),
+        ]
+    )
+
+
+def are_plain(thumbnails: Array) -> Array:
+    """Of little but two levels, as drawn shapes are."""
+    return np.greater(((thumbnails < 64) | (thumbnails > 191)).mean(1), 0.85)  # type: ignore[no-any-return]
 
 
 def _unit(rows: Tensor) -> Tensor:
     return F.normalize(rows - rows.mean(1, keepdim=True), dim=1)
 
 
-def _are_of_a_look(pairs: Array, is_copy: Array, count: int) -> Array:
-    """A crowd of different pictures that all match is a look, such as one part on one bench."""
+def are_of_a_look(pairs: Array, is_copy: Array, count: int) -> Array:
+    """A crowd of different items that all match is a look, such as one part on one bench."""
     crowd = components(count, pairs[is_copy])
-    return np.greater(np.bincount(crowd)[crowd[pairs[:, 0]]], max(MOST_COPIES, count / 10))
+    most = max(count / 10, min(count / 2, MOST_COPIES), len(orientations()))
+    return np.greater(np.bincount(crowd)[crowd[pairs[:, 0]]], most)

@@ -150,7 +150,7 @@ def _joined(families: list[Namesakes], labels: Array) -> Array:
     """The smallest first, and sooner if their stem leads the name.
 
     A stem that cuts across families, as "flipped" or "exposure2" does, is a tag that gives its
-    files a look. Nothing may join most of a class either.
+    files a look. Nothing may join most of a class either, and classes only where a family is.
     """
     own, sizes = labels.tolist(), np.bincount(labels).tolist()
     sets: dict[int, list[int]] = {}
@@ -165,7 +165,12 @@ def _joined(families: list[Namesakes], labels: Array) -> Array:
         whole = sorted(members.union(*met))
         counts = Counter(own[at] for at in whole)
         is_tag = cut >= 2 and cut >= MOST_CUT * len(members) and not family.cross_classes
-        if not is_tag and all(2 * count <= sizes[label] for label, count in counts.items()):
+        is_stray = family.cross_classes and not met
+        if (
+            not is_tag
+            and not is_stray
+            and all(2 * count <= sizes[label] for label, count in counts.items())
+        ):
             sets |= dict.fromkeys(whole, whole)
     pairs = [(members[0], at) for at, members in sets.items() if at != members[0]]
     return np.array(pairs, int).reshape(-1, 2)

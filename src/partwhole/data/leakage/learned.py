@@ -11,6 +11,9 @@ import numpy as np
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.leakage.signatures import Signatures, key_of, near_pairs
 
+FEWEST_ALONE = 0.25
+"""Where a smaller share of the items lie alone, those do so by chance."""
+
 
 class Exposure(IntEnum):
     """How much of an item a run knows."""
@@ -41,7 +44,8 @@ class Learned:
         for radius, wider in reversed([*pairwise(signatures.sketches)]):
             pairs = signatures.near(wider)
             crowded = copies[pairs[copies[pairs[:, 0]] != copies[pairs[:, 1]]]]
-            is_alone = is_left & ~np.isin(copies, crowded)
+            is_alone = ~np.isin(copies, crowded)
+            is_alone &= is_left & (is_alone.mean() >= FEWEST_ALONE)
             ways[str(radius)], is_left = (
                 (signatures.sketches[radius], is_alone),
                 is_left & ~is_alone,
@@ -64,6 +68,10 @@ class Learned:
         both = self.arrays.keys() & other.arrays.keys()
         joined = {n: _distinct(np.concatenate([self.arrays[n], other.arrays[n]])) for n in both}
         return Learned(self.arrays | other.arrays | joined)
+
+    @property
+    def knows_only_bytes(self) -> bool:
+        return any(name.endswith("/digests") for name in self.arrays)
 
     def without_labels(self) -> "Learned":
         """As a run that starts from it knows it, if it was learned without labels."""

@@ -34,6 +34,11 @@ def namesakes(collection: Collection) -> Iterator[Namesakes]:
         for stem in _stems(words[at]):
             shared[stem].setdefault(collection.items[at].label, []).append(at)
     seen = set[tuple[int, ...]]()
+
+    def name_of(at: int) -> object:
+        is_bare = "".join(words[at]).isdigit()
+        return words[at] if is_bare else os.path.basename(collection.items[at].name)  # noqa: PTH119
+
     for stem, by_class in shared.items():
         if len(by_class) == 1 and len(next(iter(by_class.values()))) == 1:
             continue
@@ -50,7 +55,7 @@ def namesakes(collection: Collection) -> Iterator[Namesakes]:
         if form != "0$":
             found += [Namesakes([a[-1], b[0]], form, False, True) for a, b in pairwise(kept)]
         for each in found:
-            if (key := tuple(each.members)) not in seen and len({words[at] for at in key}) > 1:
+            if (key := tuple(each.members)) not in seen and len({name_of(at) for at in key}) > 1:
                 seen.add(key)
                 yield each
 
@@ -61,10 +66,14 @@ def _words(collection: Collection) -> dict[int, Words]:
     for at, item in enumerate(collection.items):
         if isinstance(item.id, str) and item.group is None:
             name = os.path.basename(item.id)  # noqa: PTH119
-            words = WORD.findall((name.rpartition(".")[0] or name).casefold())
+            words = _words_of(name.rpartition(".")[0] or name)
             del words[MOST_WORDS : -MOST_WORDS // 2]
             found[at] = tuple(words)
     return found
+
+
+def _words_of(name: str) -> list[str]:
+    return WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).casefold())
 
 
 def _stems(words: Words) -> set[Words]:
@@ -86,4 +95,4 @@ def _stems(words: Words) -> set[Words]:
 
 def _names_a_class(stem: Words, form: str, label: str | None) -> bool:
     """Without labels, any stem that has no number may be a class's name."""
-    return "0" not in form and (label is None or stem == tuple(WORD.findall(label.casefold())))
+    return "0" not in form and (label is None or stem == tuple(_words_of(label)))
