@@ -1,11 +1,12 @@
 """Every run in tests/stored must open in every later release, and do what it did.
 
-Store the models that have no run yet with `python tests/test_stored_runs.py`. Never change
-a run that is there.
+`python tests/test_stored_runs.py [MODEL ...]` stores these models in today's format, and any that
+have no run yet. Never change a run that is there.
 """
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,17 @@ def test_a_stored_run_opens_whole(path):
         assert json.loads(Path("r/metrics.jsonl").read_text().splitlines()[-1])["step"] == 5
 
 
+@pytest.mark.parametrize(
+    "path", [p for p in RUNS if (p / "learned.safetensors").exists()], ids=lambda path: path.name
+)
+def test_a_stored_run_still_knows_what_it_learned(path):
+    run, data = pw.load(path), tiny_data(path.name)
+    unseen = run.unseen({"x": data[0] if isinstance(data, tuple) else data})
+    split = run.record.split
+    assert not any(unseen[at] for at in split.train)
+    assert split.test and all(unseen[at] for at in split.test)
+
+
 def test_format_1_still_finds_its_split_beside_files_that_it_left_out():
     write_folder(Path("d"), *tiny_data("cnn"))
     run = train_tiny("cnn", "d")
@@ -56,7 +68,7 @@ def test_format_1_still_finds_its_split_beside_files_that_it_left_out():
 
 
 if __name__ == "__main__":
-    for name in set(TINY) & set(model_names()) - {path.name for path in RUNS}:
+    for name in {*sys.argv[1:]} | set(TINY) - {path.name for path in RUNS}:
         run = train_tiny(name, out=STORED / f"format-{FORMAT_VERSION}" / name)
         (run.path / "outputs.json").write_text(json.dumps(outputs(run)) + "\n")
         for file in "lock", "items.json":
