@@ -46,7 +46,7 @@ MINUTES_scae := 10
 bundle-%: setup
 	rm -rf build/$*-mnist
 	$(BIN)/partwhole train $* mnist --data.ink --minutes $(MINUTES_$*) --out build/$*-mnist
-	cd build/$*-mnist && cp run.json model.safetensors metrics.jsonl README.md ../../src/partwhole/bundled/$*-mnist
+	cd build/$*-mnist && cp run.json *.safetensors metrics.jsonl README.md ../../src/partwhole/bundled/$*-mnist
 
 lint: setup
 	$(BIN)/ruff check .

@@ -116,7 +116,7 @@ class Choosing:
         if own is None:
             return np.zeros(count, int), []
         items = [item._replace(group=None) for item in (*collection.items, *own.items)]
-        are_files = all(isinstance(item.content, Path) for item in items)
+        are_files = isinstance(own.items[0].content, Path)  # Then they are in its cache.
         both = record.check(Collection(collection.name, items, own.location if are_files else None))
         learned = np.append(
             0 * known, record.split.exposures(chooses_weights=is_supervised(record))
