@@ -20,6 +20,10 @@ def read(path):
     return [(text, label.split(":")[0]) for label, text in lines]
 
 
+def plain(text):
+    return "".join(text.casefold().split())
+
+
 if __name__ == "__main__":
     parts = {part: read(Path(sys.argv[1], f"TREC.{part}")) for part in ("train", "test")}
     with Path(sys.argv[2]).open("w", encoding="utf-8", newline="") as file:
@@ -31,5 +35,7 @@ if __name__ == "__main__":
         {"logisticregression__C": [10, 100, 1000]},
         cv=3,
     )
-    search.fit(*zip(*parts["train"], strict=True))
+    # As partwhole does, leave out the training questions that the test has too.
+    asked = {plain(text) for text, _ in parts["test"]}
+    search.fit(*zip(*(row for row in parts["train"] if plain(row[0]) not in asked), strict=True))
     print(f"TF-IDF with logistic regression: {search.score(*zip(*parts['test'], strict=True)):.1%}")
