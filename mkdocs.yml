@@ -34,5 +34,6 @@ nav:
       - commands.md
       - python.md
       - data.md
+      - splits.md
       - kernels.md
       - performance.md
