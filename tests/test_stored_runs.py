@@ -34,7 +34,7 @@ def outputs(run):
 
 
 def test_every_model_has_a_stored_run():
-    assert {path.name for path in RUNS} == set(model_names())
+    assert {path.stem for path in RUNS} == set(model_names())
 
 
 @pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -43,6 +43,9 @@ def test_a_stored_run_opens_whole(path):
     run, want = pw.load("r"), json.loads((path / "outputs.json").read_text())
     for name, got in outputs(run).items():
         assert np.allclose(got, want[name], atol=2e-4, rtol=1e-3)
+    if rows := want.get("predictions"):
+        found = json.loads(json.dumps(run.predict(inputs(path.stem))))
+        assert [{name: row[name] for name in rows[0]} for row in found] == rows
     assert "Learning curves" in run.report().read_text(encoding="utf-8")
     if (path / "checkpoint").exists():
         pw.resume("r", data=tiny_data(path.name), steps=5, report=False)
@@ -53,7 +56,7 @@ def test_a_stored_run_opens_whole(path):
     "path", [p for p in RUNS if (p / "learned.safetensors").exists()], ids=lambda path: path.name
 )
 def test_a_stored_run_still_knows_what_it_learned(path):
-    run, data = pw.load(path), tiny_data(path.name)
+    run, data = pw.load(path), tiny_data(path.stem)
     unseen = run.unseen({"x": data[0] if isinstance(data, tuple) else data})
     split = run.record.split
     assert not any(unseen[at] for at in split.train)
