@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from partwhole.data import ImageFormat, open_data
+from partwhole.data import ImageFormat
+from partwhole.datasets import open_data
 
-BUNDLED = Path(__file__).parents[1] / "src/partwhole/data/bundled/mnist-mini.npz"
+BUNDLED = Path(__file__).parents[1] / "src/partwhole/datasets/bundled/mnist-mini.npz"
 
 if __name__ == "__main__":
     mnist = open_data("mnist", ImageFormat)

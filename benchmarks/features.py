@@ -13,7 +13,7 @@ import torch
 
 import partwhole as pw
 from partwhole.data import ImageFormat
-from partwhole.data.named import NAMED
+from partwhole.datasets.named import NAMED
 from partwhole.models import find_system
 from partwhole.models.base import Task
 

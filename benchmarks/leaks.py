@@ -12,12 +12,13 @@ import numpy as np
 from PIL import Image
 
 import partwhole as pw
-from partwhole.data import Collection, ImageFormat, open_data
+from partwhole.data import Collection, ImageFormat
 from partwhole.data.checks import check_data
 from partwhole.data.collection import Item
-from partwhole.data.decoding import read_pixels
 from partwhole.data.leakage.groups import bundles
 from partwhole.data.leakage.learned import Exposure
+from partwhole.data.readers.images import read_pixels
+from partwhole.datasets import open_data
 from partwhole.settings import DataSettings
 
 RANDOM = np.random.default_rng(1)

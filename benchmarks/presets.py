@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import partwhole as pw
-from partwhole.data.named import NAMED
+from partwhole.datasets.named import NAMED
 
 PUBLISHED = ("paper", "official")
 SMALL_ALEXNET = {"steps": 40, "batch_size": 16, "config": {"data": {"size": 80}}}

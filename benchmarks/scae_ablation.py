@@ -16,10 +16,11 @@ from sklearn.cluster import spectral_clustering
 from torch import nn
 
 import partwhole as pw
-from partwhole.data import ImageFormat, Source, open_data
+from partwhole.data import ImageFormat, Source
+from partwhole.datasets import open_data
 from partwhole.evaluation.clustering import cluster_accuracy, kmeans
 from partwhole.models import System, find_system, register
-from partwhole.models.agreement import find_partners, pixel_features, second_views
+from partwhole.models.scae.agreement import find_partners, pixel_features, second_views
 from partwhole.models.scae.canvas import on_canvas
 from partwhole.models.scae.stack import StackedAutoencoder
 

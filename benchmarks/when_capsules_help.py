@@ -12,11 +12,11 @@ import numpy as np
 import torch
 
 import partwhole as pw
-from partwhole.cli.output import describe_comparison
-from partwhole.data.layers import placed
-from partwhole.data.named import NAMED
-from partwhole.data.rendering import UPRIGHT, stereo_pairs
-from partwhole.geometry.scenes import rotations
+from partwhole.comparison.writing import describe_comparison
+from partwhole.data.staging import placed
+from partwhole.datasets.named import NAMED
+from partwhole.datasets.rendering import stereo_pairs
+from partwhole.geometry.scenes import UPRIGHT, rotations
 
 
 def unseen_viewpoints():

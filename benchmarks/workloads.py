@@ -9,14 +9,13 @@ import torch.nn.functional as F
 
 import partwhole as pw
 from partwhole.data import ImageFormat
+from partwhole.distributed import Processes, lone_fabric
 from partwhole.models import find_system
 from partwhole.models.base import Task
-from partwhole.models.team import Team
+from partwhole.runs.folder import RunFolder
 from partwhole.settings import updated
-from partwhole.training.folder import RunFolder
 from partwhole.training.loop import Trainer
 from partwhole.training.planning import plan
-from partwhole.training.processes import lone_fabric
 
 
 def _differentiated(function, *inputs):
@@ -109,5 +108,5 @@ def step(model, preset, backend, **changes):
     job, cpu = plan(model, preset, settings, data, torch.device("cpu")), torch.device("cpu")
     with tempfile.TemporaryDirectory() as empty:
         parts = job.record.settings, job.model, job.train, job.validation
-        trainer = Trainer(RunFolder(Path(empty)), *parts, lone_fabric(cpu, "32-true"), Team())
+        trainer = Trainer(RunFolder(Path(empty)), *parts, lone_fabric(cpu, "32-true"), Processes())
     return lambda: trainer.step(progress=0)

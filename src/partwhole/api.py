@@ -8,24 +8,25 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection, Data
+from partwhole.data import Collection
 from partwhole.data.cache import data_home
+from partwhole.datasets import Data
+from partwhole.distributed import is_follower
 from partwhole.files import PathLike, require_new
 from partwhole.inspection import inspect_data
 from partwhole.models import find_system, model_names
 from partwhole.ops import kernel_level
-from partwhole.run import Run
+from partwhole.runs.folder import RunFolder
+from partwhole.runs.learned import write_learned
+from partwhole.runs.locating import bundled_runs, find_run
+from partwhole.runs.record import package_versions
+from partwhole.runs.run import Run
 from partwhole.settings import DataSettings, Settings, read_config, updated
 from partwhole.training.devices import available_devices, find_device
-from partwhole.training.donors import find_donor
-from partwhole.training.exposure import write_learned
-from partwhole.training.folder import RunFolder
 from partwhole.training.launching import follow, lead, reopened, usable_device
 from partwhole.training.manifest import write_manifest
 from partwhole.training.planning import load_pretrained, plan
-from partwhole.training.processes import is_follower
-from partwhole.training.record import package_versions
-from partwhole.training.shelf import bundled_runs, find_run
+from partwhole.training.transfer import find_pretrained
 
 __all__ = ["Run", "info", "inspect", "load", "resume", "train"]
 
@@ -110,7 +111,7 @@ def resume(
     with folder.locked():
         job = reopened(folder, record, data, device)
         if not folder.checkpoint.exists():
-            load_pretrained(job.model, find_donor(record.settings))
+            load_pretrained(job.model, find_pretrained(record.settings))
         lead(folder, job, job.checked(), quiet)
     return _finished(folder, job.collection, device, report=report)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from partwhole.errors import RunError
 
@@ -47,3 +47,15 @@ def unused_path(folder: str, name: str, suffix: str = "") -> Path:
     """NAME in `folder`, or else the first of NAME-2, NAME-3, ... that is free."""
     names = (name if n == 1 else f"{name}-{n}" for n in count(1))
     return next(path for each in names if not (path := Path(folder, each + suffix)).exists())
+
+
+def as_cell(cell: str | int) -> str | int:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula and not str(cell)[1:].isdigit() else cell
+
+
+def without_folders(value: str) -> str:
+    """Of an absolute path, only the last name. Anything else as it is."""
+    path = PureWindowsPath(value)
+    return path.name if path.root or value.startswith("~") else value

@@ -10,22 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from partwhole.data import (
-    CloudFormat,
-    Data,
-    PointSetFormat,
-    Preprocessing,
-    Source,
-    Split,
-    TextFormat,
-)
+from partwhole.data import CloudFormat, PointSetFormat, Preprocessing, Source, Split, TextFormat
 from partwhole.data.checks import Checked, check_data
-from partwhole.data.kinds import EVERY_KIND, open_as_one_of
 from partwhole.data.leakage.groups import sets_of
 from partwhole.data.splits import Ties
+from partwhole.datasets import Data
+from partwhole.datasets.detection import EVERY_KIND, open_as_one_of
 from partwhole.errors import DataError, taken_warnings
+from partwhole.figures import Figure, Passages, Sheet
 from partwhole.files import write_file
-from partwhole.models.exhibits import Exhibit, Passages, Sheet
 from partwhole.models.shapes.pictures import draw
 from partwhole.report import render_contact_sheet
 from partwhole.settings import DataSettings
@@ -116,7 +109,7 @@ def _leaks(checked: Checked, split: Split) -> tuple[int, list[dict[str, Any]]]:
     return len(shared), problems
 
 
-def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Exhibit]:
+def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Figure]:
     collection = checked.collection
 
     def pictures(members: list[int]) -> torch.Tensor:

@@ -130,6 +130,12 @@ class Budget:
     def budget(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in BUDGETS if getattr(self, name) is not None}
 
+    @property
+    def told_budget(self) -> str:
+        """Such as "1 minute" or "1,200 steps"."""
+        ((unit, amount),) = self.budget.items()
+        return f"{amount:,.10g} {unit.removesuffix('s') if amount == 1 else unit}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Budget):

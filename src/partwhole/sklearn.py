@@ -30,16 +30,17 @@ from sklearn.utils.validation import (
 )
 
 from partwhole import api
-from partwhole.data import SignalFormat, TextFormat, open_data
-from partwhole.data.arrays import label_names
+from partwhole.data import SignalFormat, TextFormat
 from partwhole.data.collection import Array
+from partwhole.data.layouts.arrays import label_names
+from partwhole.datasets import open_data
 from partwhole.errors import DataError
+from partwhole.evaluation.summary import COUNTS
 from partwhole.files import unused_path
 from partwhole.models import find_system
 from partwhole.models.base import Inference
-from partwhole.models.verdicts import calls_of
 from partwhole.settings import Settings, updated
-from partwhole.wording import COUNTS
+from partwhole.tasks.classify import calls_of
 
 __all__ = ["CapsuleClassifier", "CapsuleClusterer", "CapsuleEmbedder"]
 

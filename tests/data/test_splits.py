@@ -6,7 +6,8 @@ from PIL import Image
 from samples import shapes, write_folder
 
 from partwhole import DataError
-from partwhole.data import ImageFormat, open_data, split_data
+from partwhole.data import ImageFormat, split_data
+from partwhole.datasets import open_data
 from partwhole.settings import DataSettings
 
 

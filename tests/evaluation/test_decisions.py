@@ -7,8 +7,8 @@ from sklearn import metrics
 
 import partwhole as pw
 from partwhole.evaluation import decisions
-from partwhole.models.verdicts import positive_class
-from partwhole.training.seeding import balanced_pool
+from partwhole.tasks.classify import positive_class
+from partwhole.training.sampling import balanced_pool
 
 
 def test_areas_and_balanced_accuracy_are_scikit_learns_under_any_weights():

@@ -6,7 +6,7 @@ from samples import shapes, train_tiny
 from torch.testing import assert_close
 
 from partwhole.cli import main
-from partwhole.evaluation.disturbances import moved, rearranged
+from partwhole.data.kinds.images.movements import moved, rearranged
 from partwhole.evaluation.equivariance import following, separation
 
 

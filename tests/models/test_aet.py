@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import partwhole as pw
 from partwhole.data import Batch
 from partwhole.geometry import Family, Induced, NonParametric, register_family, registry
-from partwhole.models.encoders import named_layers
+from partwhole.models.shared.encoders import named_layers
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import partwhole as pw
-from partwhole.data.constellations import generate_constellations
+from partwhole.datasets.constellations import generate_constellations
 
 
 def pairs(count, seed=0):

@@ -11,9 +11,10 @@ from samples import build, shapes, train_tiny
 from torch.testing import assert_close
 
 import partwhole as pw
-from partwhole.data import ImageFormat, Source, open_data
-from partwhole.data.named import NAMED
-from partwhole.models import trees
+from partwhole.data import ImageFormat, Source
+from partwhole.datasets import open_data
+from partwhole.datasets.named import NAMED
+from partwhole.figures import trees
 from partwhole.nn import RoutedCapsules, routing, spread_loss
 
 

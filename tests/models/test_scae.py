@@ -75,7 +75,7 @@ def test_the_official_network_has_the_authors_size_and_initial_losses():
     model = build("scae", preset="official")
     assert model.size == 3_539_923
     digits = torch.from_numpy(
-        np.load(Path(pw.data.__file__).parent / "bundled/mnist-mini.npz")["x_test"]
+        np.load(Path(pw.datasets.__file__).parent / "bundled/mnist-mini.npz")["x_test"]
     )
     terms = model.loss(Batch(torch.arange(128), digits[:128, None] / 255, None), 0)
     # Their code starts at an image loss of 1511 - 1470.3, and a part loss of 81, on one seed.

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import partwhole as pw
 from partwhole.cli import main
 from partwhole.data import Batch, CloudFormat
-from partwhole.data.shape_files import read_shape
+from partwhole.data.readers.shapes import read_shape
 from partwhole.evaluation.segmentation import shape_ious
 from partwhole.models import find_system
 from partwhole.models.base import Task

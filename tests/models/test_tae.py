@@ -5,9 +5,10 @@ from samples import build, shapes, train_tiny
 from torch.testing import assert_close
 
 import partwhole as pw
-from partwhole.data import rendering
+from partwhole.datasets import rendering
 from partwhole.evaluation.equivariance import pose_measures
-from partwhole.nn.transforming import Grid, TransformingCapsules
+from partwhole.nn import TransformingCapsules
+from partwhole.nn.transforming import Grid
 
 
 @pytest.mark.parametrize(("transform", "count"), [("shift", 732_210), ("affine", 1_608_850)])

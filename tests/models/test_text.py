@@ -12,7 +12,8 @@ from torch.testing import assert_close
 
 import partwhole as pw
 from partwhole.cli import main
-from partwhole.data import TextFormat, open_data
+from partwhole.data import TextFormat
+from partwhole.datasets import open_data
 from partwhole.nn.routing import DynamicRouting
 
 LEARN = {"steps": 80, "batch_size": 16, "lr": 0.02}
@@ -71,7 +72,7 @@ def test_the_telling_word_is_what_the_report_routes_to_the_answer():
     run = train_tiny("text-capsnet", sentences(240), WIDE | {"ngrams": [1]}, **LEARN)
     source = run.read(["we saw  Bread near a wall"])
     with torch.no_grad():
-        ((tree,),) = (exhibit.trees for exhibit in run.model.insides(source, torch.tensor([0])))
+        ((tree,),) = (figure.trees for figure in run.model.insides(source, torch.tensor([0])))
     assert "".join(tree.shown) == "we saw  Bread near a wall"
     assert next(iter(tree.wholes)) == "food"
     assert tree.shown[tree.support[-1, :, 0].argmax()].strip() == "Bread"

@@ -10,8 +10,9 @@ from samples import same_weights, shapes
 
 import partwhole as pw
 from partwhole.models.capsnet.model import CapsNet
-from partwhole.training import folder, loop
-from partwhole.training.seeding import batch_indices
+from partwhole.runs import folder
+from partwhole.training import loop
+from partwhole.training.sampling import batch_indices
 
 DATA = shapes(60, (12, 12))
 SMALL = {"stem": "3/2x8,3x8"}

@@ -24,15 +24,15 @@ TORCHRUN = (
 WHOLE_BATCH = """
 import torch
 from partwhole.nn import agreement_loss
-from partwhole.training.processes import together
+from partwhole.distributed import together
 
 torch.manual_seed(0)
 views, weight = torch.rand(2, 8, 5), torch.rand(5, 3, requires_grad=True)
 (want,) = torch.autograd.grad(agreement_loss(*(views @ weight), 0.3), weight)
-with together(torch.device("cpu"), 2, "32-true") as (_, team):
-    own = views.chunk(2, 1)[team.rank] @ weight
-    (mine,) = torch.autograd.grad(agreement_loss(*map(team.rows, own), 0.3), weight)
-    torch.testing.assert_close(team.total(mine) / 2, want)
+with together(torch.device("cpu"), 2, "32-true") as (_, processes):
+    own = views.chunk(2, 1)[processes.rank] @ weight
+    (mine,) = torch.autograd.grad(agreement_loss(*map(processes.rows, own), 0.3), weight)
+    torch.testing.assert_close(processes.total(mine) / 2, want)
 
 from samples import TINY, train_tiny
 

@@ -11,9 +11,9 @@ import torch
 
 from partwhole.data import Source
 from partwhole.errors import RunError
+from partwhole.figures import palette
 from partwhole.files import require_new, write_file
-from partwhole.models.exhibits import palette
-from partwhole.run import Run, Segmentation
+from partwhole.runs.run import Run, Segmentation
 
 log = logging.getLogger("partwhole")
 

@@ -138,10 +138,12 @@ def compare(words: list[str]) -> None:
     options = {
         name: value for name, value in vars(given).items() if name not in ("source", "data", "json")
     }
+    from partwhole.comparison.writing import describe_comparison
+
     results = pw.compare(
         given.source, **options, config={"data": asdict(given.data)}, quiet=given.json
     )
-    print(json.dumps(results) if given.json else output.describe_comparison(results))
+    print(json.dumps(results) if given.json else describe_comparison(results))
 
 
 def export(words: list[str]) -> None:

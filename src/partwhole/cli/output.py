@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from partwhole.errors import listed
-from partwhole.files import write_file
-from partwhole.wording import as_cell, comparison_rows, remarks, shown_metrics
+from partwhole.evaluation.summary import remarks, shown_metrics
+from partwhole.files import as_cell, write_file
 
 if TYPE_CHECKING:
     from partwhole.data.collection import Array
-    from partwhole.run import Match, Prediction, Run
+    from partwhole.runs.run import Match, Prediction, Run
 
 log = logging.getLogger("partwhole")
 
@@ -48,15 +48,6 @@ def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
     ]
     tables = [aligned(table, "  ") for table in (rows, curves) if table]
     return "\n".join([f"On {where}:", *tables, *remarks(evaluation)])
-
-
-def describe_comparison(results: Mapping[str, Any]) -> str:
-    rows = comparison_rows(results)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "\n".join(
-        [*table, "", results["method"], results["verdict"], f"Page: {results['page']}"]
-    )
 
 
 def describe_export(facts: Mapping[str, Any]) -> str:
@@ -109,7 +100,7 @@ def describe_matches(matches: Sequence["Match"]) -> str:
 
 def leads() -> bool:
     """Of the processes that torchrun starts, one prints."""
-    from partwhole.training.processes import is_follower
+    from partwhole.distributed import is_follower
 
     return not is_follower()
 

@@ -13,9 +13,9 @@ from partwhole.comparison.rounds import plan_rounds
 from partwhole.comparison.trials import Trials
 from partwhole.comparison.verdict import summarise
 from partwhole.comparison.writing import write_results
-from partwhole.data import Data
 from partwhole.data.checks import check_data
-from partwhole.data.kinds import open_as_one_of
+from partwhole.datasets import Data
+from partwhole.datasets.detection import open_as_one_of
 from partwhole.errors import Interrupted, RunError, SettingError, unknown
 from partwhole.files import PathLike, unused_path, write_file
 from partwhole.settings import Budget, DataSettings, updated

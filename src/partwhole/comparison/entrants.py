@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from partwhole.data import Collection
-from partwhole.data.kinds import EVERY_KIND, Kind
 from partwhole.data.leakage.learned import Learned
+from partwhole.datasets.detection import EVERY_KIND, Kind
 from partwhole.errors import SettingError
 from partwhole.models import System, find_system, model_names
 from partwhole.settings import Settings, updated

@@ -16,11 +16,11 @@ from partwhole.data import Source, Split
 from partwhole.data.checks import Checked
 from partwhole.errors import RunError
 from partwhole.files import write_file
-from partwhole.models.verdicts import truth_and_calls
-from partwhole.run import Run
-from partwhole.scoring import disturbed
+from partwhole.runs.folder import RunFolder
+from partwhole.runs.run import Run
+from partwhole.runs.scoring import disturbed
 from partwhole.settings import DataSettings, Settings, updated
-from partwhole.training.folder import RunFolder
+from partwhole.tasks.classify import truth_and_calls
 from partwhole.training.launching import usable_device
 from partwhole.training.planning import Surveyed, plan
 

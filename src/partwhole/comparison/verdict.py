@@ -13,7 +13,7 @@ from partwhole.comparison.trials import Outcome, Trials
 from partwhole.data.leakage.groups import bundles
 from partwhole.evaluation.decisions import wilson
 from partwhole.evaluation.paired import Design, Estimate, estimate
-from partwhole.wording import remarks, told_budget
+from partwhole.evaluation.summary import remarks
 
 
 def summarise(trials: Trials, outcomes: dict[str, list[Outcome]]) -> dict[str, Any]:
@@ -125,7 +125,7 @@ def _means(outcomes: list[Outcome]) -> dict[str, Any]:
 
 
 def _method(trials: Trials, items: int, seeds: int) -> str:
-    first, budget = trials.rounds[0], told_budget(trials.shared.budget)
+    first, budget = trials.rounds[0], trials.shared.told_budget
     scored = (
         f"{items:,} test items"
         if first.fold is None

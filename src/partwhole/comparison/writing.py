@@ -3,14 +3,13 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from partwhole.files import write_file
-from partwhole.models.exhibits import Chart, Exhibit, Table
+from partwhole.figures import Chart, Figure, Table
+from partwhole.files import as_cell, without_folders, write_file
 from partwhole.report import render_comparison
-from partwhole.wording import as_cell, comparison_rows, without_folders
 
 COLUMNS = ("score", "low", "high", "parameters", "step_seconds", "items_per_second")
 
@@ -27,11 +26,34 @@ def write_results(folder: Path, results: dict[str, Any]) -> dict[str, Any]:
     for model in results["models"]:
         verdict = verdict.replace(model["name"], _shown(model["name"]))
     title, page = f"Do capsules help on {results['data']}?", folder / "report.html"
-    write_file(page, render_comparison(title, verdict, results["method"], list(_exhibits(results))))
+    write_file(page, render_comparison(title, verdict, results["method"], list(_figures(results))))
     return results | {"page": str(page)}
 
 
-def _exhibits(results: dict[str, Any]) -> Iterator[Exhibit]:
+def comparison_rows(results: Mapping[str, Any]) -> list[list[str]]:
+    """A header, then each model of a comparison."""
+    header = [
+        "model",
+        results["metric"].replace("_", " "),
+        "95% interval",
+        "parameters",
+        "ms a step",
+        "items a second",
+    ]
+    return [header] + [
+        [
+            *(m["name"], f"{m['score']:.2%}", f"{m['low']:.2%} to {m['high']:.2%}"),
+            *(
+                f"{m['parameters']:,}",
+                f"{1000 * m['step_seconds']:.0f}",
+                f"{m['items_per_second']:,.0f}",
+            ),
+        ]
+        for m in results["models"]
+    ]
+
+
+def _figures(results: dict[str, Any]) -> Iterator[Figure]:
     header, *rows = comparison_rows(results)
     models = {_shown(model["name"]): model for model in results["models"]}
     best, *others = models
@@ -78,3 +100,12 @@ def _shown(name: str) -> str:
     """A setting may be a path, of which a page shows only the end."""
     pieces = (piece.partition("=") for piece in name.split(":"))
     return ":".join(field + sign + without_folders(value) for field, sign, value in pieces)
+
+
+def describe_comparison(results: Mapping[str, Any]) -> str:
+    rows = comparison_rows(results)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(
+        [*table, "", results["method"], results["verdict"], f"Page: {results['page']}"]
+    )

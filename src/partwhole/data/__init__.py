@@ -4,22 +4,19 @@
 input, surveys it so that it can be split, then loads it into a `Source` of batches.
 """
 
-from partwhole.data.clouds import CloudFormat
 from partwhole.data.collection import Collection
-from partwhole.data.images import ImageFormat
-from partwhole.data.inputs import open_inputs
-from partwhole.data.opening import Data, open_data
-from partwhole.data.points import PointSetFormat
-from partwhole.data.signals import SignalFormat
+from partwhole.data.kinds.images import ImageFormat
+from partwhole.data.kinds.point_sets import PointSetFormat
+from partwhole.data.kinds.shapes import CloudFormat
+from partwhole.data.kinds.signals import SignalFormat
+from partwhole.data.kinds.texts import TextFormat
 from partwhole.data.source import Batch, Preprocessing, Source
 from partwhole.data.splits import Split, split_data
-from partwhole.data.texts import TextFormat
 
 __all__ = [
     "Batch",
     "CloudFormat",
     "Collection",
-    "Data",
     "ImageFormat",
     "PointSetFormat",
     "Preprocessing",
@@ -27,7 +24,5 @@ __all__ = [
     "Source",
     "Split",
     "TextFormat",
-    "open_data",
-    "open_inputs",
     "split_data",
 ]

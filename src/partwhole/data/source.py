@@ -13,9 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data.collection import Array, Collection, Item, Known
-from partwhole.data.layers import Stage
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.signatures import Signatures
+from partwhole.data.staging import Stage
 from partwhole.data.units import Limits
 from partwhole.errors import DataError, listed
 from partwhole.settings import Augment, DataSettings

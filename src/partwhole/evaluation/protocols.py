@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data import ImageFormat, Source
-from partwhole.data.augment import augment_images
+from partwhole.data.kinds.images.augment import augment_images
 from partwhole.evaluation.classification import accuracy
 from partwhole.evaluation.heads import Head
 from partwhole.evaluation.probes import linear_probe

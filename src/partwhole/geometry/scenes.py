@@ -10,6 +10,9 @@ from torch import Generator, Tensor
 from partwhole.geometry.families import Images, Matrices, MatrixFamily, matrices, uniform
 from partwhole.geometry.warps import Outside, project
 
+UPRIGHT = ((1.0, 0.0, 0.0), (0.0, 0.0, -1.0), (0.0, 1.0, 0.0))
+"""From a shape's axes to the camera's: x to the right, y down and z away."""
+
 
 @dataclass(frozen=True)
 class Lighting(MatrixFamily):

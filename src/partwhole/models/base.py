@@ -10,13 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwhole.data import Batch, Collection, ImageFormat, Preprocessing, SignalFormat, Source
+from partwhole.distributed import Processes
 from partwhole.errors import RunError, unknown
-from partwhole.models.encoders import Encoder, named_layers, output_of
-from partwhole.models.exhibits import Exhibit
-from partwhole.models.optimizers import MuonAdamW, muon_groups
-from partwhole.models.parses import Parse
-from partwhole.models.team import Team
+from partwhole.figures import Figure
+from partwhole.figures.parses import Parse
+from partwhole.models.shared.encoders import Encoder, named_layers, output_of
 from partwhole.ops import Backend
+from partwhole.optim.optimizers import MuonAdamW, muon_groups
 
 Metrics = dict[str, float]
 Evaluation = dict[str, Any]
@@ -82,7 +82,7 @@ class Model(nn.Module, ABC):
     """About how many times `infer`'s memory a training step takes for each item."""
     decision_threshold: float | None = None
     """For two classes, the lead of the positive one that parted them best on validation."""
-    process_team = Team()
+    processes = Processes()
 
     def __init__(self, config: Any, task: Task) -> None:
         super().__init__()
@@ -157,7 +157,7 @@ class Model(nn.Module, ABC):
 
     def whole_batch(self, rows: Tensor) -> Tensor:
         """A loss that spans the batch passes its inputs through this, to get every process's."""
-        return self.process_team.rows(rows) if self.training else rows
+        return self.processes.rows(rows) if self.training else rows
 
     @property
     def revisions(self) -> Sequence[float]:
@@ -216,7 +216,7 @@ class Model(nn.Module, ABC):
         """A batch of inputs as images for the report."""
         return self.task.preprocessing.drawn(inputs)
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         """What the report shows of held-out items."""
         return iter(())
 
@@ -228,10 +228,10 @@ class Model(nn.Module, ABC):
     @torch.no_grad()
     def infer_all(self, source: Source) -> Inference:
         """Each item exactly once. Several processes take the batches in turn, and all get all."""
-        team, whole = self.process_team, None
+        processes, whole = self.processes, None
         batches = torch.arange(len(source)).split(source.comfortable_batch)
         # A process with no batch of its own still needs the shapes.
-        for indices in batches[team.rank :: team.size] or [batches[0][:1]]:
+        for indices in batches[processes.rank :: processes.size] or [batches[0][:1]]:
             inferred = self.infer(source.batch(indices).inputs)
             whole = whole or [
                 None
@@ -240,7 +240,9 @@ class Model(nn.Module, ABC):
                 for part in inferred
             ]
             for rows, part in zip(whole, inferred, strict=True):
-                if rows is not None and part is not None and team.rank < len(batches):
+                if rows is not None and part is not None and processes.rank < len(batches):
                     rows[indices] = part.cpu()
-        joined: list[Any] = [None if rows is None else team.total(rows) for rows in whole or ()]
+        joined: list[Any] = [
+            None if rows is None else processes.total(rows) for rows in whole or ()
+        ]
         return Inference(*joined)

@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from partwhole.data import Source
 from partwhole.evaluation.classification import class_mean, confusion
 from partwhole.evaluation.decisions import best_threshold
-from partwhole.models import verdicts
+from partwhole.figures import Counts, Figure, Gallery
+from partwhole.figures.trees import item_name
 from partwhole.models.base import Evaluation, Metrics, Model, Task
-from partwhole.models.exhibits import Counts, Exhibit, Gallery
-from partwhole.models.optimizers import MuonAdamW, muon_groups
-from partwhole.models.recipes import is_timm
-from partwhole.models.similar import embedding_map, spaced
-from partwhole.models.trees import item_name
+from partwhole.models.shared.configs import is_timm
+from partwhole.models.shared.similar import embedding_map, spaced
 from partwhole.nn.losses import class_mask
+from partwhole.optim.optimizers import MuonAdamW, muon_groups
+from partwhole.tasks import classify
 
 MISTAKES_SHOWN, EXAMPLES = 24, 12
 PROBABILITIES = "A score is a softmax probability. Scores sum to 1."
@@ -62,22 +62,22 @@ class Classifier(Model):
     def positive_index(self) -> int | None:
         if len(self.labels) != 2 or self.task.preprocessing.multi_label:
             return None
-        return verdicts.positive_class(self.labels, self.task.positive)
+        return classify.positive_class(self.labels, self.task.positive)
 
     def check_items(self, train: Source) -> None:
         if self.task.positive:
-            verdicts.positive_class(self.labels, self.task.positive)
+            classify.positive_class(self.labels, self.task.positive)
 
     def validate(self, source: Source) -> Metrics:
         assert source.labels is not None
         scores = self.infer_all(source).scores
-        truth, calls = verdicts.truth_and_calls(scores, source)
+        truth, calls = classify.truth_and_calls(scores, source)
         right = (truth == calls).all(1)
         measures = {"accuracy": int(right.sum()) / len(right)}
         if source.labels.ndim == 1:
             measures["balanced_accuracy"] = class_mean(right, source.labels)
         if (at := self.positive_index) is not None and truth.any(0).all():
-            lead = verdicts.leads(scores, source.preprocessing)[:, at]
+            lead = classify.leads(scores, source.preprocessing)[:, at]
             measures["threshold"] = best_threshold(lead, truth[:, at])
         return measures
 
@@ -86,9 +86,9 @@ class Classifier(Model):
         # A subclass from another package may have measures of its own.
         own = self.validate(source) if type(self).validate is not Classifier.validate else {}
         own.pop("threshold", None)
-        return verdicts.measures(scores, source, self.positive_index, self.decision_threshold) | own
+        return classify.measures(scores, source, self.positive_index, self.decision_threshold) | own
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         assert source.labels is not None
         names, labels = self.labels, source.labels
         inferred = self.infer_all(source)
@@ -101,12 +101,12 @@ class Classifier(Model):
                 names,
                 names,
             )
-        yield from verdicts.exhibits(scores, source, names, self.positive_index)
+        yield from classify.figures(scores, source, names, self.positive_index)
         yield self._mistakes(scores, source)
         yield from self.insides(source, self._examples(source))
         yield self._map(inferred.embedding, source)
 
-    def insides(self, source: Source, examples: Tensor) -> Iterator[Exhibit]:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         """What this network in particular makes of a few items."""
         return iter(())
 
@@ -117,7 +117,7 @@ class Classifier(Model):
         source: Source,
         indices: Tensor,
         notes: Sequence[Sequence[str]],
-    ) -> Exhibit:
+    ) -> Figure:
         """Some items, each with its notes."""
         images = (
             self.as_images(source.batch(indices).inputs)
@@ -135,7 +135,7 @@ class Classifier(Model):
             list(dict.fromkeys(firsts + spaced(len(source), EXAMPLES).tolist()))[:EXAMPLES]
         )
 
-    def _map(self, embedding: Tensor, source: Source) -> Exhibit:
+    def _map(self, embedding: Tensor, source: Source) -> Figure:
         assert source.labels is not None
         if source.labels.ndim == 1:
             return embedding_map(self, source, embedding, source.labels, self.labels, "class")
@@ -143,9 +143,9 @@ class Classifier(Model):
         names = [", ".join(compress(self.labels, row)) or "none" for row in marks.tolist()]
         return embedding_map(self, source, embedding, groups, names, "their classes")
 
-    def _mistakes(self, scores: Tensor, source: Source) -> Exhibit:
+    def _mistakes(self, scores: Tensor, source: Source) -> Figure:
         assert source.labels is not None
-        truth, calls = verdicts.truth_and_calls(scores, source)
+        truth, calls = classify.truth_and_calls(scores, source)
         wrong = (truth != calls).any(1).nonzero()[:, 0]
         gaps = (scores * (truth & ~calls)).sum(1) - (scores * (calls & ~truth)).sum(1)
         worst = wrong[gaps[wrong].argsort()[:MISTAKES_SHOWN]]

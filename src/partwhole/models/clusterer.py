@@ -14,10 +14,10 @@ from partwhole.errors import SettingError
 from partwhole.evaluation.classification import accuracy
 from partwhole.evaluation.clustering import cluster_accuracy, contingency, kmeans, shuffled_accuracy
 from partwhole.evaluation.probes import linear_probe
+from partwhole.figures import Counts, Figure, Sheet
 from partwhole.models.base import Evaluation, Inference, Model, Task
-from partwhole.models.exhibits import Counts, Exhibit, Sheet
-from partwhole.models.similar import embedding_map
-from partwhole.models.verdicts import majority
+from partwhole.models.shared.similar import embedding_map
+from partwhole.tasks.classify import majority
 
 ITEMS_FOR_KMEANS = 6000
 ITEMS_FOR_PROBE = 20_000
@@ -96,7 +96,7 @@ class Clusterer(Model):
             )
         return {**metrics, **self.validate(source), "baselines": baselines}
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         inferred = self.infer_all(source)
         points, clusters = self._points(inferred.embedding), inferred.scores.argmax(1)
         distance = (points - self.centres.cpu()[clusters]).norm(dim=1)

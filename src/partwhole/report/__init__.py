@@ -6,12 +6,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from partwhole.evaluation.summary import remarks, shown_metrics
+from partwhole.figures import Figure
+from partwhole.files import without_folders
 from partwhole.models.base import Model
-from partwhole.models.exhibits import Exhibit
-from partwhole.report import explorer, figures
+from partwhole.report import drawing, explorer
+from partwhole.runs.record import Record
 from partwhole.settings import setting_names
-from partwhole.training.record import Record
-from partwhole.wording import remarks, shown_metrics, without_folders
 
 
 def render_report(
@@ -20,7 +21,7 @@ def render_report(
     step: int | None,
     history: Sequence[Mapping[str, float]],
     evaluation: Mapping[str, Any] | None,
-    exhibits: Sequence[Exhibit],
+    figures: Sequence[Figure],
     samples: bool,
 ) -> str:
     return _template("page.html").render(
@@ -32,27 +33,27 @@ def render_report(
         evaluation=evaluation,
         shown_metrics=shown_metrics,
         remarks=remarks,
-        curves=figures.curves(history),
-        exhibits=[e for e in exhibits if samples or not e.holds_samples],
-        samples=samples and any(e.holds_samples for e in exhibits),
+        curves=drawing.curves(history),
+        figures=[e for e in figures if samples or not e.holds_samples],
+        samples=samples and any(e.holds_samples for e in figures),
         settings=_shown_settings(record),
     )
 
 
-def render_contact_sheet(title: str, facts: Mapping[str, Any], exhibits: Sequence[Exhibit]) -> str:
-    return _template("contacts.html").render(title=title, facts=facts, exhibits=exhibits)
+def render_contact_sheet(title: str, facts: Mapping[str, Any], figures: Sequence[Figure]) -> str:
+    return _template("contacts.html").render(title=title, facts=facts, figures=figures)
 
 
-def render_comparison(title: str, verdict: str, method: str, exhibits: Sequence[Exhibit]) -> str:
+def render_comparison(title: str, verdict: str, method: str, figures: Sequence[Figure]) -> str:
     return _template("compare.html").render(
-        title=title, verdict=verdict, method=method, exhibits=exhibits
+        title=title, verdict=verdict, method=method, figures=figures
     )
 
 
 def render_summary(record: Record, model: Model, history: Sequence[Mapping[str, float]]) -> str:
     """A fragment for a notebook."""
     return _template("summary.html").render(
-        title=title_of(record), record=record, model=model, curves=figures.curves(history, most=2)
+        title=title_of(record), record=record, model=model, curves=drawing.curves(history, most=2)
     )
 
 
@@ -71,18 +72,18 @@ def _template(name: str) -> Template:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "png": figures.png,
-        "chart": figures.chart,
-        "colour": figures.colour,
-        "flattened": figures.flattened,
-        "zoom": figures.zoom,
+        "png": drawing.png,
+        "chart": drawing.chart,
+        "colour": drawing.colour,
+        "flattened": drawing.flattened,
+        "zoom": drawing.zoom,
         "explored": explorer.data_of,
-        "kind": lambda exhibit: type(exhibit).__name__,
-        "largest_counts": figures.largest_counts,
+        "kind": lambda figure: type(figure).__name__,
+        "largest_counts": drawing.largest_counts,
         "thousands": "{:,}".format,
     }
     return environment.get_template(
-        name, globals={"dots": figures.dots, "script": explorer.script()}
+        name, globals={"dots": drawing.dots, "script": explorer.script()}
     )
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from partwhole.evaluation.summary import remarks, shown_metrics
 from partwhole.files import write_file
 from partwhole.models import find_system
 from partwhole.models.base import Model
-from partwhole.training.record import Record
-from partwhole.wording import remarks, shown_metrics, told_budget
+from partwhole.runs.record import Record
 
 MOST_LABELS = 100
 
@@ -34,7 +34,7 @@ def write_card(
 
 def _card(record: Record, model: Model, evaluation: Mapping[str, Any] | None) -> str:
     """Users' words stand only in an indented block, where Markdown keeps them as text."""
-    split, budget = record.split, told_budget(record.settings.budget)
+    split, budget = record.split, record.settings.told_budget
     lines = [
         *("---", "library_name: partwhole", f"tags: [{json.dumps(record.model)}]", "---", ""),
         *(f"# {record.model}", "", find_system(record.model).summary, ""),

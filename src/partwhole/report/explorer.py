@@ -1,4 +1,4 @@
-"""What the page's script needs of each exhibit that can be explored, as JSON."""
+"""What the page's script needs of each figure that can be explored, as JSON."""
 
 import base64
 import hashlib
@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
-from partwhole.models.exhibits import Clouds, Dials, Scatter, Tree, Trees
-from partwhole.report import figures
+from partwhole.figures import Clouds, Dials, Scatter, Tree, Trees
+from partwhole.report import drawing
 
 
 def script() -> dict[str, str]:
@@ -23,18 +23,18 @@ def _rounded(values: Tensor, digits: int = 3) -> Any:
 
 
 @singledispatch
-def data_of(exhibit: object) -> Any:
-    raise TypeError(f"{type(exhibit).__name__} cannot be explored.")
+def data_of(figure: object) -> Any:
+    raise TypeError(f"{type(figure).__name__} cannot be explored.")
 
 
 @data_of.register
-def _trees(exhibit: Trees) -> Any:
-    return [_tree(tree) for tree in exhibit.trees]
+def _trees(figure: Trees) -> Any:
+    return [_tree(tree) for tree in figure.trees]
 
 
 def _tree(tree: Tree) -> dict[str, Any]:
     wholes = [
-        {"name": name, "presence": round(presence, 3), "colour": figures.colour(at)}
+        {"name": name, "presence": round(presence, 3), "colour": drawing.colour(at)}
         for at, (name, presence) in enumerate(tree.wholes.items())
     ]
     support = _rounded(tree.support.mT / tree.support.max().clamp_min(1e-30))
@@ -44,37 +44,37 @@ def _tree(tree: Tree) -> dict[str, Any]:
     assert tree.outlines is not None
     _, height, width = tree.shown.shape
     return found | {
-        "image": figures.png(tree.shown),
+        "image": drawing.png(tree.shown),
         "aspect": height / width,
         "outlines": _rounded(tree.outlines),
     }
 
 
 @data_of.register
-def _dials(exhibit: Dials) -> Any:
+def _dials(figure: Dials) -> Any:
     return {
-        "names": list(exhibit.names),
-        "inputs": [figures.png(image) for image in exhibit.inputs],
-        "dials": exhibit.redrawn.shape[1],
-        "amounts": [f"{amount:+.2f}" for amount in exhibit.amounts],
-        "sprites": figures.sprites(exhibit.redrawn.flatten(0, 2)),
+        "names": list(figure.names),
+        "inputs": [drawing.png(image) for image in figure.inputs],
+        "dials": figure.redrawn.shape[1],
+        "amounts": [f"{amount:+.2f}" for amount in figure.amounts],
+        "sprites": drawing.sprites(figure.redrawn.flatten(0, 2)),
     }
 
 
 @data_of.register
-def _map(exhibit: Scatter) -> Any:
-    sprites = None if exhibit.images is None else figures.sprites(exhibit.images)
-    return {"items": list(exhibit.items), "sprites": sprites}
+def _map(figure: Scatter) -> Any:
+    sprites = None if figure.images is None else drawing.sprites(figure.images)
+    return {"items": list(figure.items), "sprites": sprites}
 
 
 @data_of.register
-def _clouds(exhibit: Clouds) -> Any:
+def _clouds(figure: Clouds) -> Any:
     return [
         {
             "name": name,
             "points": _rounded(points),
             "groups": groups.tolist(),
-            "colours": {group: figures.colour(group) for group in groups.unique().tolist()},
+            "colours": {group: drawing.colour(group) for group in groups.unique().tolist()},
         }
-        for name, points, groups in exhibit.clouds
+        for name, points, groups in figure.clouds
     ]

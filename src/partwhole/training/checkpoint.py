@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 
 from partwhole.errors import RunError
 from partwhole.models.base import Model
-from partwhole.training.folder import load_tensors, save_tensors
+from partwhole.runs.folder import load_tensors, save_tensors
 
 
 @dataclass

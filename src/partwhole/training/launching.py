@@ -7,18 +7,19 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection, Data
+from partwhole.data import Collection
+from partwhole.datasets import Data
+from partwhole.distributed import require_devices, together
 from partwhole.errors import DataError, RunError
 from partwhole.ops import kernel_level
 from partwhole.ops.backends import use_kernel, use_triton
+from partwhole.runs.folder import RunFolder
+from partwhole.runs.record import Record
 from partwhole.settings import Settings, updated
 from partwhole.training.devices import find_device
-from partwhole.training.folder import RunFolder
 from partwhole.training.loop import Trainer
 from partwhole.training.manifest import changes
 from partwhole.training.planning import Job
-from partwhole.training.processes import require_devices, together
-from partwhole.training.record import Record
 
 log = logging.getLogger("partwhole")
 
@@ -55,9 +56,9 @@ def lead(folder: RunFolder, job: Job, summary: str, quiet: bool) -> None:
     settings = job.record.settings
     if not folder.record.exists():
         folder.write_record(job.record)
-    with together(job.train.device, settings.devices, settings.precision) as (fabric, team):
-        team.text(str(folder.path.resolve()))
-        trainer = Trainer(folder, settings, job.model, job.train, job.validation, fabric, team)
+    with together(job.train.device, settings.devices, settings.precision) as (fabric, processes):
+        processes.text(str(folder.path.resolve()))
+        trainer = Trainer(folder, settings, job.model, job.train, job.validation, fabric, processes)
         if trainer.state.finished:
             log.warning("%s is complete. To train it further, give a larger budget.", folder.path)
             return
@@ -74,15 +75,15 @@ def follow(
     settings: Settings[Any], data: Data, device: torch.device
 ) -> tuple[RunFolder, torch.device, Collection]:
     """Train beside the leading process, which plans the run and alone writes to its folder."""
-    with together(device, settings.devices, settings.precision) as (fabric, team):
-        folder = RunFolder(Path(team.text("")))
+    with together(device, settings.devices, settings.precision) as (fabric, processes):
+        folder = RunFolder(Path(processes.text("")))
         record = folder.read_record()
         budget = settings.budget or record.settings.budget
         record = replace(record, settings=updated(record.settings, budget))
-        job = reopened(folder, record, data, team.device)
+        job = reopened(folder, record, data, processes.device)
         trainer = Trainer(
-            folder, record.settings, job.model, job.train, job.validation, fabric, team
+            folder, record.settings, job.model, job.train, job.validation, fabric, processes
         )
         if not trainer.state.finished:
             trainer.fit(quiet=True)
-    return folder, team.device, job.collection
+    return folder, processes.device, job.collection

@@ -13,15 +13,16 @@ import torch
 from torch import Tensor
 
 from partwhole.data import Source
+from partwhole.distributed import Processes
 from partwhole.errors import Diverged, Interrupted, RunError
 from partwhole.evaluation.classification import beats_guessing
 from partwhole.models.base import Metrics, Model
-from partwhole.models.team import Team
+from partwhole.runs.folder import RunFolder, save_tensors
+from partwhole.seeding import seeded
 from partwhole.settings import Settings
 from partwhole.training.checkpoint import State, load_checkpoint, save_checkpoint
-from partwhole.training.folder import RunFolder, save_tensors
 from partwhole.training.progress import Display, board
-from partwhole.training.seeding import balanced_pool, batch_indices, seeded, steps_per_epoch
+from partwhole.training.sampling import balanced_pool, batch_indices, steps_per_epoch
 from partwhole.training.signals import stop_requests
 
 if TYPE_CHECKING:
@@ -45,13 +46,13 @@ class Trainer:
         train: Source,
         validation: Source,
         fabric: "Fabric",
-        team: Team,
+        processes: Processes,
     ) -> None:
         self.folder, self.settings, self.model, self.fabric = folder, settings, model, fabric
         self.train, self.validation = (
             replace(s, device=fabric.device) for s in (train, validation)
         )
-        self.team = model.process_team = team
+        self.processes = model.processes = processes
         self.pool = torch.arange(len(train))
         if (
             settings.data.balance == "rare"
@@ -100,13 +101,13 @@ class Trainer:
 
     def fit(self, *, quiet: bool) -> None:
         state = self.state
-        if self.team.leads:
+        if self.processes.leads:
             self.folder.rewind_history(state.step)
         self._checkpoint()
         origin = time.monotonic() - state.elapsed
         boards = (
             self.folder.path / "tensorboard"
-            if self.settings.tensorboard and self.team.leads
+            if self.settings.tensorboard and self.processes.leads
             else None
         )
         with (
@@ -121,7 +122,7 @@ class Trainer:
                 losses = self.step(progress)
                 now = time.monotonic()
                 # Every process acts on the same clock, and on a request that any one of them got.
-                state.elapsed, state.wrap_up, unsaved, stops = self.team.largest(
+                state.elapsed, state.wrap_up, unsaved, stops = self.processes.largest(
                     now - origin, state.wrap_up, now - self.saved_at, stop.is_set()
                 )
                 before, progress = progress, max(progress, self.progress())
@@ -167,30 +168,30 @@ class Trainer:
 
     def _gradients(self, progress: float) -> Metrics:
         """Of the whole batch, of which each process takes its share, in `accumulate` pieces."""
-        settings, team, step = self.settings, self.team, self.state.step
-        size = min(settings.batch_size, len(self.train)) // team.size * team.size
+        settings, processes, step = self.settings, self.processes, self.state.step
+        size = min(settings.batch_size, len(self.train)) // processes.size * processes.size
         indices = self.pool[batch_indices(len(self.pool), size, settings.seed, step)]
-        pieces = indices.view(team.size, -1)[team.rank].tensor_split(settings.accumulate)
+        pieces = indices.view(processes.size, -1)[processes.rank].tensor_split(settings.accumulate)
         self.optimizer.zero_grad()
         sums = []
         for at, piece in enumerate(pieces, 1):
-            key = [team.rank, at] if team.size * len(pieces) > 1 else []
+            key = [processes.rank, at] if processes.size * len(pieces) > 1 else []
             with self.fabric.no_backward_sync(
-                self.wrapped, enabled=team.size > 1 and at < len(pieces)
+                self.wrapped, enabled=processes.size > 1 and at < len(pieces)
             ):
                 with seeded(settings.seed, step, *key, device=self.train.device):
                     batch = self.train.batch(piece, augment=True)
                     with self.fabric.autocast():
                         losses = self.wrapped.loss(batch, progress)
-                share = len(piece) * team.size / size
+                share = len(piece) * processes.size / size
                 self.fabric.backward(losses["loss"] * share + self._every_weight())
             sums.append(torch.stack([loss.detach().double() for loss in losses.values()]) * share)
-        means = team.total(torch.stack(sums).sum(0)) / team.size
+        means = processes.total(torch.stack(sums).sum(0)) / processes.size
         return dict(zip(losses, means.tolist(), strict=True))
 
     def _every_weight(self) -> Tensor | int:
         """Zero. Processes wait for a gradient of each weight, even one that the loss leaves out."""
-        weights = self.model.parameters() if self.team.size > 1 else ()
+        weights = self.model.parameters() if self.processes.size > 1 else ()
         return sum(weight.flatten()[:0].sum() for weight in weights if weight.requires_grad)
 
     @contextmanager
@@ -198,7 +199,7 @@ class Trainer:
         """Evaluation mode, without gradients, and with randomness that the seed alone decides."""
         self.model.eval()
         with torch.no_grad(), seeded(self.settings.seed, device=self.train.device):
-            self.team.follow(self.model)
+            self.processes.follow(self.model)
             yield
         self.model.train()
 
@@ -240,7 +241,7 @@ class Trainer:
         line = {"step": state.step, "seconds": round(state.seconds, 4)}
         means = {name: total / count for name, (total, count) in state.unlogged.items()}
         line |= means | {"lr": self.optimizer.param_groups[0]["lr"]} | measures
-        if self.team.leads:
+        if self.processes.leads:
             self.folder.log(line)
         state.unlogged = {}
         return line
@@ -258,13 +259,13 @@ class Trainer:
     def _save_for_use(self, threshold: float | None = None) -> None:
         with self._inspecting():
             self.model.settle(self.train)
-        if self.team.leads:
+        if self.processes.leads:
             notes = {"step": self.state.step, "lead_threshold": threshold}
             save_tensors(self.folder.weights, self.model.state_dict(), notes)
 
     def _checkpoint(self) -> None:
         self._require_finite()
-        if self.team.leads:
+        if self.processes.leads:
             save_checkpoint(self.folder.checkpoint, self.state, self.model, self.optimizer)
         self.saved_at = time.monotonic()
 

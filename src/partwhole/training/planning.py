@@ -8,24 +8,26 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection, Data, Source, Split
+from partwhole.data import Collection, Source, Split
 from partwhole.data.checks import Checked, check_data
-from partwhole.data.kinds import EVERY_KIND, open_as_one_of
 from partwhole.data.leakage.learned import Learned
 from partwhole.data.splits import in_content_order, with_ties
+from partwhole.datasets import Data
+from partwhole.datasets.detection import EVERY_KIND, open_as_one_of
+from partwhole.distributed import process_count
 from partwhole.errors import DataError, RunError, SettingError, UserError, listed
+from partwhole.evaluation.summary import remarks
 from partwhole.extras import require_extra
 from partwhole.machine import gigabytes
 from partwhole.models import find_system, model_names
 from partwhole.models.base import Model
+from partwhole.runs.learned import inherited
+from partwhole.runs.record import Record, package_versions
+from partwhole.seeding import seeded
 from partwhole.settings import Settings, updated
-from partwhole.training.donors import Donor, find_donor
-from partwhole.training.exposure import inherited
 from partwhole.training.footprint import build_within_memory, require_fit
-from partwhole.training.processes import team_size
-from partwhole.training.record import Record, package_versions
-from partwhole.training.seeding import seeded, steps_per_epoch
-from partwhole.wording import remarks
+from partwhole.training.sampling import steps_per_epoch
+from partwhole.training.transfer import Pretrained, find_pretrained
 
 log = logging.getLogger("partwhole")
 
@@ -63,7 +65,7 @@ class Job:
     def checked(self) -> str:
         """Refuse what cannot train, and give a summary of what will."""
         settings, model = self.record.settings, self.model
-        processes = team_size(settings.devices)
+        processes = process_count(settings.devices)
         pieces, batch = processes * settings.accumulate, min(settings.batch_size, len(self.train))
         if pieces > 1 and batch < 2 * pieces:
             raise SettingError(
@@ -148,8 +150,8 @@ def plan(
     with_test: bool = True,
 ) -> Job:
     model_class = find_system(name).model_class()
-    if donor := find_donor(settings):
-        settings = donor.suit(settings)
+    if pretrained := find_pretrained(settings):
+        settings = pretrained.suit(settings)
     if model_class.supervised and settings.data.balance is None:
         balance = "rare" if preset == "default" and model_class.repeats_rare else "none"
         settings = replace(settings, data=replace(settings.data, balance=balance))  # type: ignore[arg-type]
@@ -158,8 +160,8 @@ def plan(
     checked, split, collection = data.checked, data.split, data.checked.collection
     settings = replace(settings, data=updated(settings.data, collection.settled))
     preprocessing = checked.survey.preprocessing(split.train)
-    if donor:
-        preprocessing = donor.suit_images(preprocessing)
+    if pretrained:
+        preprocessing = pretrained.suit_images(preprocessing)
     config, task = model_class.plan_task(settings.model, preprocessing, collection)
     if settings.data.positive and (len(task.classes) != 2 or task.preprocessing.multi_label):
         raise SettingError("--data.positive is for two classes, of which each item has one.")
@@ -170,7 +172,7 @@ def plan(
     model = build_within_memory(lambda: record.build_model(settings.backend), task.preprocessing)
     with seeded(settings.seed):
         model.check(len(split.train), settings.batch_size)
-    load_pretrained(model, donor)
+    load_pretrained(model, pretrained)
     if not settings.budget:
         steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
         record = replace(record, settings=replace(record.settings, steps=steps))
@@ -178,11 +180,11 @@ def plan(
     return replace(Job.load(record, model, collection, device), learned=learned)
 
 
-def load_pretrained(model: Model, donor: Donor | None) -> None:
+def load_pretrained(model: Model, pretrained: Pretrained | None) -> None:
     """Give a model the weights that it starts from, if they come from elsewhere."""
     with seeded(0):
-        if donor:
-            model.start_from(donor.encoder())
+        if pretrained:
+            model.start_from(pretrained.encoder())
         model.fetch()
 
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from samples import clouds, noise, waves
 
-from partwhole.data import CloudFormat, ImageFormat, SignalFormat, open_data
+from partwhole.data import CloudFormat, ImageFormat, SignalFormat
 from partwhole.data.checks import check_data
 from partwhole.data.leakage.copies import descriptors
 from partwhole.data.leakage.learned import Exposure
 from partwhole.data.leakage.signatures import Signatures, near_pairs, values_key
+from partwhole.datasets import open_data
 from partwhole.settings import DataSettings
 
 

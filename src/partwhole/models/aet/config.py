@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from partwhole.errors import SettingError
-from partwhole.models.recipes import BackboneConfig, on_imagenet
+from partwhole.models.shared.configs import BackboneConfig, on_imagenet
 from partwhole.settings import DataSettings, Settings, require_positive
 
 

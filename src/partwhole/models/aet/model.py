@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
+from partwhole.figures import Figure, Sheet
 from partwhole.geometry import (
     Affine,
     Family,
@@ -26,10 +27,9 @@ from partwhole.geometry import (
 from partwhole.geometry.projective import CORNERS
 from partwhole.geometry.warps import Outside
 from partwhole.models.aet.config import AETConfig
-from partwhole.models.backbones import Views
 from partwhole.models.base import Metrics, Task
-from partwhole.models.exhibits import Exhibit, Sheet
-from partwhole.models.pretext import Pretext
+from partwhole.models.shared.backbones import Views
+from partwhole.models.shared.pretext import Pretext
 from partwhole.nn.sgd import stepped
 
 log = logging.getLogger("partwhole")
@@ -195,10 +195,10 @@ class AET(Pretext):
         blank = self._errors(white for _ in range(8))
         return self.measure(source) | {f"blank_{name}": value for name, value in blank.items()}
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         if self._is_registered():
             yield self._warps(next(source.sample(14).batches(14)).inputs)
-        yield from super().exhibits(source)
+        yield from super().figures(source)
 
     def _warps(self, images: Tensor) -> Sheet:
         pairs = self.pairs(images)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from partwhole.models.recipes import StartConfig
+from partwhole.models.shared.configs import StartConfig
 from partwhole.settings import DataSettings, Settings, require_dropout, require_positive
 
 

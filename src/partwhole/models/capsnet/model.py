@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from partwhole.data import SignalFormat
 from partwhole.errors import SettingError
-from partwhole.models import trees
-from partwhole.models.adam import PublishedAdam
+from partwhole.figures import trees
 from partwhole.models.base import Task
 from partwhole.models.capsnet.config import CapsNetConfig
 from partwhole.models.classifier import FineTuner
-from partwhole.models.encoders import Encoder
-from partwhole.models.stems import default_stem, feature_size
-from partwhole.models.vectors import VectorClassifier, decoder_defaults
+from partwhole.models.shared.adam import PublishedAdam
+from partwhole.models.shared.encoders import Encoder
+from partwhole.models.shared.stems import default_stem, feature_size
+from partwhole.models.shared.vectors import VectorClassifier, decoder_defaults
 from partwhole.nn import MaskedDecoder, PrimaryCapsules, RoutedCapsules, Stem
 from partwhole.nn.backbones import output_shape, published_stem
 from partwhole.settings import updated

@@ -5,7 +5,7 @@ from typing import Literal
 
 from partwhole.errors import SettingError
 from partwhole.models import System
-from partwhole.models.recipes import BackboneConfig, StartConfig, on_imagenet, require_view
+from partwhole.models.shared.configs import BackboneConfig, StartConfig, on_imagenet, require_view
 from partwhole.settings import DataSettings, Settings, require_dropout, require_positive
 
 

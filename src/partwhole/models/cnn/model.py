@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, SignalFormat
 from partwhole.errors import SettingError
-from partwhole.models.backbones import PublishedRecipe, Views, build_backbone, fast_stem
 from partwhole.models.base import Inference, Task
 from partwhole.models.capsnet.config import CapsNetConfig
 from partwhole.models.capsnet.model import CapsNet
 from partwhole.models.classifier import FineTuner, LinearHead
 from partwhole.models.cnn import CNNConfig
-from partwhole.models.encoders import Encoder
-from partwhole.models.stems import default_stem
+from partwhole.models.shared.backbones import PublishedRecipe, Views, build_backbone, fast_stem
+from partwhole.models.shared.encoders import Encoder
+from partwhole.models.shared.stems import default_stem
 from partwhole.nn import Stem
 
 

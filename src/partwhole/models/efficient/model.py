@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from partwhole.errors import SettingError
-from partwhole.models.adam import PublishedAdam
 from partwhole.models.base import Task
 from partwhole.models.efficient import EfficientConfig
-from partwhole.models.stems import default_stem, feature_size
-from partwhole.models.vectors import VectorClassifier, decoder_defaults
+from partwhole.models.shared.adam import PublishedAdam
+from partwhole.models.shared.stems import default_stem, feature_size
+from partwhole.models.shared.vectors import VectorClassifier, decoder_defaults
 from partwhole.nn import MaskedDecoder, RoutedCapsules, Stem, exponential_squash
 from partwhole.ops.numerics import widened
 from partwhole.settings import updated

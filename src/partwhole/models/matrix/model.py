@@ -9,13 +9,12 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
-from partwhole.models import trees
-from partwhole.models.adam import PublishedAdam
+from partwhole.figures import Figure, trees
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import Classifier
-from partwhole.models.exhibits import Exhibit
 from partwhole.models.matrix import MatrixConfig
-from partwhole.models.stems import default_stem, feature_size
+from partwhole.models.shared.adam import PublishedAdam
+from partwhole.models.shared.stems import default_stem, feature_size
 from partwhole.nn import MatrixCapsules, MatrixGrid, PrimaryMatrices, Stem, spread_loss
 from partwhole.nn.stem import parse_blocks
 
@@ -116,7 +115,7 @@ class MatrixCapsNet(PublishedAdam, Classifier):
         # The published 0.96 for every 20,000 steps, stretched over the budget.
         return math.pow(0.96, 30 * progress)
 
-    def insides(self, source: Source, examples: Tensor) -> Iterator[Exhibit]:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         images, couplings = source.batch(examples).inputs, list[Tensor]()
         parts, wholes = self._wholes(images, couplings)
         mass = torch.cat(couplings, 1) * parts.presence.flatten(1)[:, None, :, None]

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch
 from partwhole.errors import SettingError
-from partwhole.models.adam import PublishedAdam
+from partwhole.figures import Figure, Sheet
 from partwhole.models.base import Task
 from partwhole.models.classifier import LENGTHS, PROBABILITIES
-from partwhole.models.exhibits import Exhibit, Sheet
 from partwhole.models.point2spatialcapsule.config import SpatialCapsuleConfig
 from partwhole.models.point2spatialcapsule.segmenter import Level, Segmenter
 from partwhole.models.shapes.base import Seen, ShapeModel
 from partwhole.models.shapes.pictures import draw
+from partwhole.models.shared.adam import PublishedAdam
 from partwhole.nn import (
     FeatureSpatialCapsules,
     MultiScaleGrouping,
@@ -191,7 +191,7 @@ class Point2SpatialCapsule(PublishedAdam, ShapeModel):
                 module.momentum = max(0.5 ** (decays + 1), 0.01)
         return max(0.7**decays, 0.01)
 
-    def workings(self, clouds: Tensor) -> Iterator[Exhibit]:
+    def workings(self, clouds: Tensor) -> Iterator[Figure]:
         if self.config.pooling == "max":
             return
         second = self.levels(clouds)[1]

@@ -1,7 +1,7 @@
 """RotNet (Gidaris, Singh and Komodakis, 2018): the baseline for AET."""
 
 from partwhole.models import System
-from partwhole.models.recipes import BackboneConfig, on_imagenet
+from partwhole.models.shared.configs import BackboneConfig, on_imagenet
 from partwhole.settings import DataSettings, Settings
 
 _PAPER = Settings(

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
 from partwhole.evaluation.classification import accuracy
-from partwhole.models.backbones import central
 from partwhole.models.base import Metrics, Task
-from partwhole.models.pretext import Pretext
-from partwhole.models.recipes import BackboneConfig
+from partwhole.models.shared.backbones import central
+from partwhole.models.shared.configs import BackboneConfig
+from partwhole.models.shared.pretext import Pretext
 
 
 class RotNet(Pretext):

@@ -12,16 +12,16 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, PointSetFormat, Source
 from partwhole.evaluation.clustering import point_accuracy
+from partwhole.figures import Figure, PointSets
+from partwhole.figures.parses import Parse, objects_of, parts_of
 from partwhole.geometry import compose, invert, pose_map, transform_points
 from partwhole.geometry.poses import from_entries
 from partwhole.models.base import Evaluation, Inference, Metrics, Model, Task
-from partwhole.models.exhibits import Exhibit, PointSets
-from partwhole.models.optimizers import MuonAdamW, muon_groups
-from partwhole.models.parses import Parse, objects_of, parts_of
 from partwhole.models.scae.collages import collage_loss, find_pieces, make_collages
 from partwhole.models.scae.config import ConstellationConfig
 from partwhole.models.scae.published import initialise_as_published, published_optimizer
 from partwhole.nn import Objects, SetTransformer, VoteDecoder, vote_mixture
+from partwhole.optim.optimizers import MuonAdamW, muon_groups
 
 Sets = Float[Tensor, "batch points 3"]
 
@@ -204,7 +204,7 @@ class ConstellationAutoencoder(Model):
                 objects = objects_of(compose(to_own, pose.double()), presence, points)
                 yield Parse(source.ids[int(index)], objects, points)
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         sets = next(source.batches(64)).inputs
         rows = zip(sets.cpu(), self.group(sets).owners.cpu(), strict=True)
         shown = [(points[by >= 0, :2], by[by >= 0]) for points, by in rows if (by >= 0).any()]

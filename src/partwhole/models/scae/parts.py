@@ -11,13 +11,11 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
+from partwhole.figures import Figure, Trees, trees
+from partwhole.figures.parses import Parse, objects_of, parts_of
 from partwhole.geometry import pixel_grid, pose_map
-from partwhole.models import trees
 from partwhole.models.base import Metrics, Task
 from partwhole.models.clusterer import Clusterer
-from partwhole.models.exhibits import Exhibit, Trees
-from partwhole.models.optimizers import MuonAdamW, muon_groups
-from partwhole.models.parses import Parse, objects_of, parts_of
 from partwhole.models.scae import pictures
 from partwhole.models.scae.canvas import Images, has_light_background, on_canvas, sobel_edges
 from partwhole.models.scae.config import PartConfig
@@ -26,6 +24,7 @@ from partwhole.nn import AttentionPooling, Parts, Stem, TemplateDecoder
 from partwhole.nn.stem import halvings
 from partwhole.nn.votes import noisy
 from partwhole.ops import Backend
+from partwhole.optim.optimizers import MuonAdamW, muon_groups
 
 LEAST_USE, IDLE_WEIGHT, PART_DROPOUT = 0.5, 100, 0.1
 
@@ -203,7 +202,7 @@ class PartAutoencoder(Clusterer):
                 objects = objects_of(scale * object_pose, object_presence, found)
                 yield Parse(source.ids[int(index)], objects, found)
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         canvases, parts = self.see(next(source.sample(256).batches(256)).inputs)
         yield (templates := pictures.templates(self.decoder, parts))
         few = Parts(*(tensor[:14] for tensor in parts))
@@ -212,7 +211,7 @@ class PartAutoencoder(Clusterer):
             seen.append(("target", self.target(canvases[:14])))
         yield pictures.reconstructions(self.decoder, few, self.explain(few)[2], seen)
         yield self._trees(source.sample(12), trees.ovals(templates.images))
-        yield from super().exhibits(source)
+        yield from super().figures(source)
 
     def _trees(self, source: Source, shapes: Tensor) -> Trees:
         images, found = source.batch(torch.arange(len(source))).inputs, []

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.models.exhibits import Gallery, Sheet, palette
+from partwhole.figures import Gallery, Sheet, palette
 from partwhole.nn import Parts, TemplateDecoder
 
 

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import nn
 
-from partwhole.models.optimizers import TensorFlowRMSProp
 from partwhole.nn import CapsuleLinear, SetTransformer
+from partwhole.optim.optimizers import TensorFlowRMSProp
 
 
 @torch.no_grad()

@@ -15,17 +15,17 @@ from partwhole.errors import DataError, SettingError
 from partwhole.evaluation.classification import class_mean
 from partwhole.evaluation.retrieval import mean_average_precision
 from partwhole.evaluation.segmentation import labels_by_position, shape_ious
-from partwhole.models import verdicts
+from partwhole.figures import Clouds, Figure
+from partwhole.figures.trees import item_name
 from partwhole.models.base import Evaluation, Inference, Metrics, Task
 from partwhole.models.classifier import Classifier
-from partwhole.models.exhibits import Clouds, Exhibit
-from partwhole.models.optimizers import MuonAdamW
-from partwhole.models.robustness import charts, curves
 from partwhole.models.shapes import pictures
 from partwhole.models.shapes.categories import find_parts
-from partwhole.models.similar import neighbour_rows, spaced
-from partwhole.models.trees import item_name
+from partwhole.models.shared.robustness import charts, curves
+from partwhole.models.shared.similar import neighbour_rows, spaced
 from partwhole.ops.points import farthest_points, take
+from partwhole.optim.optimizers import MuonAdamW
+from partwhole.tasks import classify
 
 ITEMS_FOR_RETRIEVAL = 10_000
 SHARES = "A score is the share of a shape's points that a part has."
@@ -137,7 +137,7 @@ class ShapeModel(Classifier):
             return self._segmentation(source, train())
         assert source.labels is not None
         inferred, labels = self.infer_all(source), source.labels
-        metrics = verdicts.measures(
+        metrics = classify.measures(
             inferred.scores, source, self.positive_index, self.decision_threshold
         )
         if "balanced_accuracy" not in metrics:
@@ -179,14 +179,14 @@ class ShapeModel(Classifier):
     def as_images(self, inputs: Tensor) -> Tensor:
         return pictures.draw(inputs)
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         if self.segments:
             batch = source.batch(spaced(len(source), 20))
             assert batch.labels is not None
             batch = batch._replace(labels=self.names[batch.labels])
             yield from pictures.segmentations(batch, self.infer(batch.inputs).owners)
         else:
-            yield from super().exhibits(source)
+            yield from super().figures(source)
             yield neighbour_rows(self, source)
         few = spaced(len(source), 10)
         clouds = source.batch(few).inputs
@@ -214,7 +214,7 @@ class ShapeModel(Classifier):
             list(zip(names, clouds[:, some, :3].cpu(), groups[:, some].cpu(), strict=True)),
         )
 
-    def workings(self, clouds: Tensor) -> Iterator[Exhibit]:
+    def workings(self, clouds: Tensor) -> Iterator[Figure]:
         """What this network in particular makes of a few clouds."""
         return iter(())
 

@@ -8,9 +8,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from partwhole.data import Batch
-from partwhole.data.rendering import UPRIGHT
-from partwhole.geometry.scenes import rotations
-from partwhole.models.exhibits import Sheet, palette
+from partwhole.figures import Sheet, palette
+from partwhole.geometry.scenes import UPRIGHT, rotations
 
 SIDE = 128
 

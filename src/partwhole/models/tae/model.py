@@ -12,10 +12,9 @@ from torch import Tensor, nn
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError, unknown
 from partwhole.evaluation.equivariance import pose_measures
+from partwhole.figures import Figure
 from partwhole.geometry import Rotation3D, Shift
 from partwhole.models.base import Inference, Metrics, Model, Task
-from partwhole.models.exhibits import Exhibit
-from partwhole.models.optimizers import MuonAdamW
 from partwhole.models.tae import pictures
 from partwhole.models.tae.config import TAEConfig
 from partwhole.models.tae.pairs import (
@@ -25,7 +24,9 @@ from partwhole.models.tae.pairs import (
     require_scenes,
     resting_pose,
 )
-from partwhole.nn.transforming import Grid, TransformingCapsules
+from partwhole.nn import TransformingCapsules
+from partwhole.nn.transforming import Grid
+from partwhole.optim.optimizers import MuonAdamW
 
 
 class TransformingAutoencoder(Model):
@@ -174,7 +175,7 @@ class TransformingAutoencoder(Model):
             raise SettingError(f"A transformation is a finite {side} x {side} matrix here.")
         return self.redraw(inputs, given.to(inputs).expand(len(inputs), -1, -1)).clamp(0, 1)
 
-    def exhibits(self, source: Source) -> Iterator[Exhibit]:
+    def figures(self, source: Source) -> Iterator[Figure]:
         batch = next(source.sample(14).batches(14))
         yield pictures.predictions(draw_pairs(self.family, batch), self.redraw)
         observed = self.observe(source.sample(500))[1]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from partwhole.data import Batch
-from partwhole.data.rendering import stereo_pairs
+from partwhole.datasets.rendering import stereo_pairs
 from partwhole.errors import DataError, SettingError
 from partwhole.geometry import Affine, MatrixFamily, Rotation3D, Shift, Similarity, find_family
 from partwhole.models.tae.config import TAEConfig

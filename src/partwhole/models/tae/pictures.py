@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from partwhole.models.exhibits import Chart, Sheet
+from partwhole.figures import Chart, Sheet
 from partwhole.models.tae.pairs import Pairs
-from partwhole.nn.transforming import TransformingCapsules
+from partwhole.nn import TransformingCapsules
 
 
 def predictions(pairs: Pairs, redraw: Callable[[Tensor, Tensor], Tensor]) -> Sheet:

@@ -9,13 +9,13 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.data import Collection, Preprocessing, Source, TextFormat
-from partwhole.data.texts import PADDING
+from partwhole.data.kinds.texts import PADDING
+from partwhole.figures import Figure, Passages
 from partwhole.models.base import Task
 from partwhole.models.classifier import Classifier
-from partwhole.models.exhibits import Exhibit, Passages
-from partwhole.models.optimizers import MuonAdamW
 from partwhole.models.text.config import TextConfig
 from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder, for_encoder
+from partwhole.optim.optimizers import MuonAdamW
 
 Vectors = Float[Tensor, "batch tokens width"]
 
@@ -104,7 +104,7 @@ class TextClassifier(Classifier):
         source: Source,
         indices: Tensor,
         notes: Sequence[Sequence[str]],
-    ) -> Exhibit:
+    ) -> Figure:
         return Passages(
             title, caption, [str(source.items[at].content) for at in indices.tolist()], notes
         )

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
-from partwhole.models import trees
-from partwhole.models.adam import PublishedAdam
+from partwhole.figures import Figure, trees
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import LENGTHS
-from partwhole.models.exhibits import Exhibit
+from partwhole.models.shared.adam import PublishedAdam
 from partwhole.models.text.base import Phrases, TextClassifier, Vectors, windows
 from partwhole.models.text.config import TextCapsNetConfig
 from partwhole.models.text.encoders import Mask
@@ -137,7 +136,7 @@ class TextCapsNet(PublishedAdam, TextClassifier):
     def published_rate(self, step: int, progress: float) -> float:
         return 1
 
-    def insides(self, source: Source, examples: Tensor) -> Iterator[Exhibit]:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         found = []
         for at in examples.tolist():
             ids = source.batch(torch.tensor([at])).inputs

@@ -1,0 +1,1 @@
+"""How the items of each kind become tensors."""

@@ -1,0 +1,176 @@
+"""Meshes and point clouds from their files. A faulty file is refused, and never repaired."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partwhole.data.collection import Array
+from partwhole.data.readers.points import read_number_rows
+
+SUFFIXES = frozenset({".off", ".ply", ".obj", ".stl", ".xyz", ".npy", ".txt", ".pts"})
+LARGEST_FILE, MOST_COLUMNS = 2**31, 11
+COLUMNS = ("x", "y", "z", "nx", "ny", "nz", "label")
+
+
+class Shape(NamedTuple):
+    vertices: Array
+    """[vertices, 3] in float64, which keeps a scan's detail far from the origin."""
+    triangles: Array | None = None
+    """None for a cloud."""
+    normals: Array | None = None
+    labels: Array | None = None
+
+
+def read_shape(content: Path | Array) -> Shape:
+    """Raises ValueError with the reason if it cannot."""
+    if not isinstance(content, Path):
+        return _checked(_from_columns(content))
+    if (size := content.stat().st_size) > LARGEST_FILE:
+        raise ValueError(f"has {size / 2**30:.1f} GB, and the limit is 2 GB")
+    data, kind = content.read_bytes(), content.suffix.lower()[1:]
+    if not data.strip():
+        raise ValueError("is empty")
+    if kind == "npy":
+        shape = _from_columns(_read_npy(data))
+    elif kind == "off":
+        shape = _read_off(data)
+    elif kind in ("ply", "obj", "stl"):
+        shape = _read_mesh(data, kind)
+    elif f".{kind}" in SUFFIXES:
+        shape = _from_columns(read_number_rows(data, COLUMNS))
+    else:
+        raise ValueError(f"is not of a type that holds shapes ({', '.join(sorted(SUFFIXES))})")
+    return _checked(shape)
+
+
+def _checked(shape: Shape) -> Shape:
+    vertices, triangles = shape[:2]
+    if len(vertices) == 0:
+        raise ValueError("has no points")
+    if not (finite := np.isfinite(vertices).all(1)).all():
+        raise ValueError(f"has a coordinate that is NaN or infinite, at point {finite.argmin():,}")
+    if triangles is not None and ((triangles < 0) | (triangles >= len(vertices))).any():
+        raise ValueError(f"has a face that names a vertex beyond its {len(vertices):,}")
+    if not np.ptp(vertices, axis=0).any():
+        raise ValueError("has no two different points")
+    return shape
+
+
+def _read_npy(data: bytes) -> Array:
+    try:
+        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except (ValueError, EOFError, MemoryError) as error:
+        raise ValueError(f"is cut off, or not an array of numbers ({error})") from error
+
+
+def _from_columns(rows: Array) -> Shape:
+    """x, y, z, then perhaps a normal, then perhaps a label."""
+    if rows.ndim != 2 or rows.shape[1] < 3 or rows.dtype.kind not in "iuf":
+        raise ValueError(f"has {rows.dtype} of shape {rows.shape}, not rows of x, y, z")
+    if len(rows) in (3, 6) and rows.shape[1] > MOST_COLUMNS:
+        rows = rows.T
+    if rows.shape[1] > MOST_COLUMNS:
+        raise ValueError(
+            f"has {rows.shape[1]} columns, which is no cloud. The limit is {MOST_COLUMNS}"
+        )
+    normals = rows[:, 3:6] if rows.shape[1] >= 6 else None
+    return Shape(
+        rows[:, :3].astype(float), None, normals, rows[:, -1] if rows.shape[1] in (4, 7) else None
+    )
+
+
+def _read_off(data: bytes) -> Shape:
+    """ModelNet has files whose counts are glued to the word OFF. Polygons become fans."""
+    text = re.sub(rb"#.*", b"", data)
+    if not (head := re.match(rb"\W*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text, re.IGNORECASE)):
+        raise ValueError("does not start with OFF and the numbers of vertices and faces")
+    points, faces = int(head[1]), int(head[2])
+    lines = [line for line in text[head.end() :].splitlines() if line.strip()]
+    if len(lines) != points + faces:
+        fault = "is cut off" if len(lines) < points + faces else "is longer than its header says"
+        raise ValueError(
+            f"{fault}: {points:,} vertices and {faces:,} faces, in {len(lines):,} rows"
+        )
+    if points == 0:
+        raise ValueError("has no points")
+    try:
+        vertices = np.loadtxt(lines[:points], usecols=(0, 1, 2), ndmin=2)
+        if faces == 0:
+            return Shape(vertices)
+        sides = np.loadtxt(lines[points:], int, usecols=0, ndmin=1)
+        if sides.max() > len(text):
+            raise ValueError("a face has more corners than the file could hold")
+        fans = []
+        for count in np.unique(sides[sides > 2]):
+            rows = [lines[points + at] for at in np.flatnonzero(sides == count)]
+            corners = np.loadtxt(rows, int, usecols=range(1, count + 1), ndmin=2)
+            fans += [corners[:, [0, at, at + 1]] for at in range(1, count - 1)]
+    except ValueError as error:
+        raise ValueError(f"has a row that is cut off or not numbers ({error})") from error
+    return Shape(vertices, np.concatenate(fans or [np.empty((0, 3), int)]))
+
+
+def _read_mesh(data: bytes, kind: str) -> Shape:
+    import trimesh
+
+    {"ply": _check_ply, "obj": _check_obj, "stl": _check_stl}[kind](data)
+    try:
+        # With no path, it opens none of the other files that this one may name.
+        scene: Any = trimesh.load_scene(
+            io.BytesIO(data), kind, process=False, skip_materials=True, fix_texture=False
+        )
+    except Exception as error:  # Its parsers raise whatever a faulty file trips them into.
+        raise ValueError(f"is cut off, or not a valid {kind.upper()} file ({error})") from error
+    found = list(scene.geometry.values())
+    if meshes := [part for part in found if len(getattr(part, "faces", ()))]:
+        starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
+        triangles = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]
+        return Shape(np.concatenate([mesh.vertices for mesh in meshes]), np.concatenate(triangles))
+    if not found:
+        raise ValueError("has no points")
+    vertex = found[0].metadata.get("_ply_raw", {}).get("vertex", {})
+    columns = {name: np.ravel(vertex["data"][name]) for name in vertex.get("properties", ())}
+    normals = [columns[name] for name in COLUMNS[3:6] if name in columns]
+    return Shape(
+        np.concatenate([part.vertices for part in found]),
+        normals=np.stack(normals, 1) if len(normals) == 3 else None,
+        labels=columns.get("label"),
+    )
+
+
+# trimesh reads as much of a cut-off text file as there is, so these look first.
+
+
+def _check_ply(data: bytes) -> None:
+    header, found, body = data.partition(b"end_header")
+    if not found:
+        raise ValueError("is cut off within its header, or not a PLY file")
+    if not re.search(rb"format\s+ascii", header):
+        return
+    elements = re.findall(rb"element\s+\S+\s+(\d+)((?:(?!\nelement).)*)", header, re.DOTALL)
+    due, rows = sum(int(count) for count, _ in elements), body.strip().splitlines()
+    if (count := sum(1 for row in rows if row.strip())) < due:
+        raise ValueError(f"is cut off: its header names {due:,} rows, and it has {count:,}")
+    if due:
+        values, used = rows[-1].split(), 0
+        last = [properties for count, properties in elements if int(count)][-1]
+        for kind in re.findall(rb"^property\s+(\w+)", last, re.MULTILINE):
+            used += 1 + (int(values[used]) if kind == b"list" and used < len(values) else 0)
+        if used > len(values):
+            raise ValueError("is cut off within its last row")
+
+
+def _check_obj(data: bytes) -> None:
+    joined = re.sub(rb"\\\r?\n", b" ", data)
+    if short := re.search(rb"^[ \t]*[vf](?:[ \t]+\S+){0,2}[ \t\r]*$", joined, re.MULTILINE):
+        line = joined.count(b"\n", 0, short.start()) + 1
+        raise ValueError(f"is cut off: line {line:,} has fewer than three numbers")
+
+
+def _check_stl(data: bytes) -> None:
+    is_whole_binary = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
+    if not is_whole_binary and b"endsolid" not in data.rstrip().rpartition(b"\n")[2].lower():
+        raise ValueError("is cut off: it has neither the length in its header nor an endsolid")

@@ -1,0 +1,181 @@
+"""Readers for the files that standard data sets are published as."""
+
+import gzip
+import hashlib
+import json
+import struct
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from partwhole.data.collection import PART_NAMES, Array, Item
+from partwhole.data.layouts.arrays import read_arrays
+from partwhole.errors import DataError
+
+FASHION_TEST_LABELS_MD5 = "15d484375f8d13e6eb1aabb0c3f46965"
+FASHION = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")  # noqa: SIM905
+CIFAR = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
+NORB = ["animal", "human", "airplane", "truck", "car"]
+NORB_STEMS = {
+    "train": "smallnorb-5x46789x9x18x6x2x96x96-training",
+    "test": "smallnorb-5x01235x9x18x6x2x96x96-testing",
+}
+PIECE, LARGEST_UNZIPPED = 2**26, 2**30
+
+
+def unzipped(path: Path) -> bytes:
+    if path.suffix != ".gz":
+        return path.read_bytes()
+    pieces = []
+    with gzip.open(path) as file:
+        while piece := file.read(PIECE):
+            pieces.append(piece)
+            if len(pieces) * PIECE > LARGEST_UNZIPPED:
+                raise ValueError("it unpacks to over 1 GB, which no published file does")
+    return b"".join(pieces)
+
+
+def _find(folder: Path, name: str) -> Path:
+    """A published file, gzipped or not, with `-` or `.` before "idx"."""
+    for spelling in (name, name.replace("-idx", ".idx")):
+        for path in (folder / spelling, folder / f"{spelling}.gz"):
+            if path.is_file():
+                return path
+    raise DataError(f"{folder} lacks {name}. Put the published file there, gzipped or not.")
+
+
+def _parse(path: Path, parser: Callable[[Path], Array]) -> Array:
+    try:
+        return parser(path)
+    except (OSError, EOFError, LookupError, ValueError, struct.error, zlib.error) as error:
+        raise DataError(f"{path} is damaged or cut off ({error}). Download it again.") from error
+
+
+def _idx(path: Path) -> Array:
+    content = unzipped(path)
+    magic, rank = struct.unpack_from(">3sB", content)
+    if magic != b"\0\0\x08":
+        raise ValueError("not an IDX file of bytes")
+    shape = struct.unpack_from(f">{rank}I", content, 4)
+    return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(shape)
+
+
+def _norb(path: Path) -> Array:
+    content = unzipped(path)
+    magic, rank = struct.unpack_from("<2i", content)
+    dtype = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}[magic]
+    shape = struct.unpack_from(f"<{rank}i", content, 8)
+    return np.frombuffer(content, dtype, offset=8 + 4 * max(3, rank)).reshape(shape)
+
+
+def _matlab(path: Path, *route: str) -> Array:
+    from scipy.io.matlab import MatReadError, loadmat
+
+    def parser(path: Path) -> Array:
+        try:
+            value = loadmat(path, variable_names=route[:1])[route[0]]
+        except MatReadError as error:
+            raise ValueError(error) from error
+        return np.asarray(value[route[1]][0, 0] if route[1:] else value)
+
+    return _parse(path, parser)
+
+
+def read_idx(folder: Path) -> list[Item]:
+    """MNIST and Fashion-MNIST. Their files have the same names, so the labels tell them apart."""
+    arrays = {}
+    for part, stem in ("train", "train"), ("test", "t10k"):
+        arrays[f"x_{part}"] = _parse(_find(folder, f"{stem}-images-idx3-ubyte"), _idx)
+        arrays[f"y_{part}"] = _parse(_find(folder, f"{stem}-labels-idx1-ubyte"), _idx)
+    labels = hashlib.md5(unzipped(_find(folder, "t10k-labels-idx1-ubyte")), usedforsecurity=False)
+    is_fashion = labels.hexdigest() == FASHION_TEST_LABELS_MD5
+    return read_arrays(arrays, str(folder), FASHION if is_fashion else None)
+
+
+def read_cifar10(folder: Path) -> list[Item]:
+    """Records of one label byte, then the red, green and blue planes."""
+    arrays = {}
+    batches = {"train": [f"data_batch_{n}.bin" for n in range(1, 6)], "test": ["test_batch.bin"]}
+    for part, names in batches.items():
+        records = np.concatenate(
+            [
+                _parse(
+                    _find(folder, n), lambda p: np.frombuffer(unzipped(p), "u1").reshape(-1, 3073)
+                )
+                for n in names
+            ]
+        )
+        arrays[f"x_{part}"] = records[:, 1:].reshape(-1, 3, 32, 32)
+        arrays[f"y_{part}"] = records[:, 0]
+    return read_arrays(arrays, str(folder), CIFAR)
+
+
+def read_svhn(folder: Path) -> list[Item]:
+    """MATLAB arrays with the items last, and 10 for the digit 0."""
+    arrays = {}
+    for part in "train", "test":
+        path = _find(folder, f"{part}_32x32.mat")
+        arrays[f"x_{part}"] = np.ascontiguousarray(np.moveaxis(_matlab(path, "X"), -1, 0))
+        arrays[f"y_{part}"] = _matlab(path, "y").ravel() % 10
+    return read_arrays(arrays, str(folder))
+
+
+def read_smallnorb(folder: Path) -> list[Item]:
+    """Stereo pairs, as two channels."""
+    arrays = {}
+    for part, stem in NORB_STEMS.items():
+        arrays[f"x_{part}"] = _parse(_find(folder, f"{stem}-dat.mat"), _norb)
+        arrays[f"y_{part}"] = _parse(_find(folder, f"{stem}-cat.mat"), _norb)
+    return read_arrays(arrays, str(folder), NORB)
+
+
+def read_affnist(folder: Path) -> list[Item]:
+    """A column of 40 x 40 pixels for each item. Only test.mat has to be there."""
+    arrays: dict[str, Array] = {}
+    for part in "training", "validation", "test":
+        if (path := folder / f"{part}.mat").exists():
+            columns = _matlab(path, "affNISTdata", "image")
+            if len(columns) != 1600:
+                raise DataError(f"{path} has {len(columns)} pixels an image. Expected 40 x 40.")
+            arrays[f"x_{part}"] = np.ascontiguousarray(columns.T).reshape(-1, 40, 40)
+            arrays[f"y_{part}"] = _matlab(path, "affNISTdata", "label_int").ravel()
+    return read_arrays(arrays, str(folder))
+
+
+def read_shapenet_part(folder: Path) -> list[Item]:
+    """SYNSET/ID.txt has rows of x, y, z, a normal and a part. Three lists give the split."""
+    try:
+        lines = (folder / "synsetoffset2category.txt").read_text(encoding="utf-8-sig").splitlines()
+        names = {synset: name for name, synset in (line.split() for line in lines if line.strip())}
+        items = []
+        for part in "train", "val", "test":
+            listing = folder / "train_test_split" / f"shuffled_{part}_file_list.json"
+            for entry in sorted(json.loads(listing.read_bytes())):
+                synset, shape = entry.split("/")[-2:]
+                path = folder / synset / f"{shape}.txt"
+                items.append(Item(str(path), path, names[synset], PART_NAMES[part]))
+    except (OSError, ValueError, KeyError) as error:
+        raise DataError(f"{folder} is not whole as ShapeNet-Part is published: {error}.") from error
+    return items
+
+
+# The file that gives each layout away.
+LAYOUTS = {
+    "train-images?idx3-ubyte*": read_idx,
+    "cifar-10-batches-bin/data_batch_1.bin": read_cifar10,
+    "data_batch_1.bin": read_cifar10,
+    "train_32x32.mat": read_svhn,
+    "smallnorb-*-dat.mat*": read_smallnorb,
+    "test.mat": read_affnist,
+    "synsetoffset2category.txt": read_shapenet_part,
+}
+
+
+def read_published(folder: Path) -> list[Item] | None:
+    """The items of a folder in a standard set's layout, or None if it is in none."""
+    for pattern, read in LAYOUTS.items():
+        if marker := next(folder.glob(pattern), None):
+            return read(marker.parent)
+    return None

@@ -1,0 +1,1 @@
+"""A trained run: its stored form, where it comes from, its scores and its export."""

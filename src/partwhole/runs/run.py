@@ -1,0 +1,340 @@
+"""A trained model, and what can be done with it."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from itertools import compress
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+import torch
+from torch import Tensor
+
+from partwhole.data import Collection, Source
+from partwhole.data.collection import Array
+from partwhole.data.leakage.groups import bundles, largest_within
+from partwhole.data.leakage.learned import Learned
+from partwhole.datasets import Data, open_inputs
+from partwhole.distributed import Processes, require_devices, together
+from partwhole.errors import DataError, RunError, SettingError, unknown
+from partwhole.evaluation.protocols import blocks
+from partwhole.evaluation.retrieval import nearest
+from partwhole.figures.parses import Parse
+from partwhole.files import PathLike, require_new, unused_path, write_file
+from partwhole.runs.folder import RunFolder
+from partwhole.runs.holdout import Choosing
+from partwhole.runs.learned import read_learned
+from partwhole.runs.probing import Probing
+from partwhole.runs.scoring import Scoring, disturbed
+from partwhole.seeding import seeded
+from partwhole.settings import READING
+from partwhole.tasks.classify import calls_of
+
+
+class Prediction(TypedDict):
+    id: str | int
+    """The path as given, or the row number."""
+    label: NotRequired[str]
+    labels: NotRequired[list[str]]
+    """In place of `label`, from a model whose items may have several."""
+    scores: dict[str, float]
+    points: NotRequired[dict[int, str]]
+    """From a model that labels points: the label of each present point, by its row."""
+
+
+class Match(TypedDict):
+    id: str | int
+    label: str | None
+    """Its class, if the data names one."""
+    distance: float
+
+
+class Segmentation(NamedTuple):
+    id: str | int
+    points: Array
+    labels: Array
+
+
+def _spread(source: Source, owners: Tensor) -> Iterator[tuple[Any, Array]]:
+    return map(source.preprocessing.spread, source.items, owners.numpy())
+
+
+class Run:
+    """Made by `train`, `resume` and `load`."""
+
+    def __init__(
+        self, folder: RunFolder, device: torch.device, collection: Collection | None = None
+    ) -> None:
+        self._folder, self._device, self._collection = folder, device, collection
+        self.path, self._name = folder.path, folder.borrowed or folder.path
+        self._evaluated: tuple[dict[str, Any], Source] | None = None
+        self.record = folder.read_record()
+        # A run that trained on kernels also opens where there are none.
+        backend = self.record.settings.backend
+        self.model = self.record.build_model("reference" if backend == "reference" else "auto")
+        self.step = folder.load_weights(self.model)
+        self.model.to(device).eval()
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.record.model} on {self.record.preprocessing}, in {self._name}>"
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the scores, in the order that `model` gives them."""
+        return list(self.model.labels)
+
+    def read(self, inputs: Data, *, encoding: str | None = None, any_units: bool = False) -> Source:
+        """Inputs as the model takes them: one or several files, folders, tables or arrays.
+
+        Measurements that seem to be in other units are refused, unless `any_units`.
+        """
+        if isinstance(inputs, Source):
+            return inputs
+        preprocessing, own = self.record.preprocessing, self.record.settings.data
+        reading = replace(own, encoding=encoding or own.encoding)
+        collection = open_inputs(inputs, preprocessing, reading, self.record.classes)
+        preprocessing = preprocessing.in_any_units() if any_units else preprocessing
+        return Source.load(collection, preprocessing, None, self._device)
+
+    def predict(self, inputs: Data) -> list[Prediction]:
+        """The `id`, `label` and `scores` of each input."""
+        if not (names := self.classes):
+            start = f", or train a classifier with --model.init {self._name}"
+            raise RunError(
+                f"{self.record.model} learns features, and has no labels to predict.\n"
+                f"Use embed or search{start if self.model.shared_encoder() else ''}."
+            )
+        source = self.read(inputs)
+        inferred = self.model.eval().infer_all(source)
+        scores = inferred.scores
+        rows = zip(source.ids, scores.argmax(1).tolist(), scores.tolist(), strict=True)
+        predictions = [
+            Prediction(id=given, label=names[best], scores=dict(zip(names, row, strict=True)))
+            for given, best, row in rows
+        ]
+        if self.record.preprocessing.multi_label:
+            calls = calls_of(scores, self.record.preprocessing).tolist()
+            for prediction, called in zip(predictions, calls, strict=True):
+                del prediction["label"]
+                prediction["labels"] = list(compress(names, called))
+        if inferred.owners is not None:
+            for prediction, (_, owners) in zip(
+                predictions, _spread(source, inferred.owners), strict=True
+            ):
+                labels = enumerate(owners.tolist())
+                prediction["points"] = {at: names[by] for at, by in labels if by >= 0}
+        return predictions
+
+    def segment(self, inputs: Data) -> Iterator[Segmentation]:
+        """Each 3-D shape's points in its own coordinates, and their indices in `classes`."""
+        if not getattr(self.record.preprocessing, "per_point", False):
+            raise RunError(f"{self.path} does not segment shapes. Train with --model.task segment.")
+        source = self.read(inputs)
+        owners = self.model.eval().infer_all(source).owners
+        assert owners is not None
+        rows = zip(source.ids, _spread(source, owners), strict=True)
+        return (Segmentation(given, *labelled) for given, labelled in rows)
+
+    def embed(self, inputs: Data) -> Array:
+        """A row of features for each input, in the order of `read(inputs).ids`."""
+        return self.model.eval().infer_all(self.read(inputs)).embedding.numpy()
+
+    def parse(self, inputs: Data) -> list[Parse]:
+        """The objects and parts that a capsule autoencoder sees in each input."""
+        with torch.no_grad():
+            return list(self.model.eval().parse(self.read(inputs)))
+
+    def search(self, query: Data, data: Data, count: int = 10) -> list[Match]:
+        """The `count` items of `data` that are most like `query`, nearest first.
+
+        A whole number as the query is that row of the data, which is then left out.
+        """
+        if count < 1:
+            raise SettingError(f"count must be above zero, but is {count}.")
+        source, query = self.read(data), int(query) if isinstance(query, Integral) else query
+        if isinstance(query, int) and not 0 <= query < len(source):
+            raise DataError(f"There is no row {query}. The rows are 0 to {len(source) - 1:,}.")
+        asked, row = (source, query) if isinstance(query, int) else (self.read(query), 0)
+        if asked is not source and len(asked) != 1:
+            raise DataError(f"The query is {len(asked):,} items. Give one.")
+
+        def descriptors(inputs: Tensor) -> Tensor:
+            return self.model.search_vectors(self.model.eval().infer(inputs)).double().cpu()
+
+        with torch.no_grad():
+            wanted = descriptors(asked.batch(torch.tensor([row])).inputs)
+            distances, places = nearest(wanted, blocks(descriptors, source), count + 1)
+        found = zip(places[0].tolist(), distances[0].tolist(), strict=True)
+        return [
+            Match(id=source.ids[at], label=source.items[at].label, distance=round(distance, 6))
+            for at, distance in found
+            if asked is not source or at != row
+        ][:count]
+
+    def transform(self, inputs: Data, matrix: Any = None, **amounts: Any) -> Array:
+        """The inputs as a `tae` redraws them at a new pose: [items, channels, height, width].
+
+        Give the family's amounts, such as `shift=(3, 0)` and `rotate=10`, or one matrix.
+        """
+        batches = self.read(inputs).batches()
+        with torch.no_grad():
+            drawn = [self.model.eval().redraw_as(b.inputs, matrix, amounts).cpu() for b in batches]
+        return torch.cat(drawn).numpy()
+
+    def evaluate(
+        self,
+        data: Data = None,
+        *,
+        probe: str | None = None,
+        layer: str | None = None,
+        epochs: float | None = None,
+        equivariance: bool = False,
+        devices: int = 1,
+        unrelated: bool = False,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """The `split`, its `count` and the model's metrics.
+
+        The split is the test part of the data, or else its validation part. Other data than the
+        run's own is used whole, as the split "all", if it has neither. Items that the run has
+        learned are left out, and counted, and so are those of a group that it has learned, unless
+        the data's groups are `unrelated` to training's and only share their names.
+
+        With `probe` or `layer`, the metrics are a probe's on the frozen features, and the data may
+        have any classes. `epochs` is the budget of a probe that trains a head. `equivariance`
+        adds how the model takes moved and rearranged inputs. `devices` processes share the items.
+        Other keywords are data settings, such as `class_depth`.
+        """
+        probing = None
+        if (probe, layer, epochs) != (None, None, None):
+            probing = Probing(probe and probe.lower(), layer and layer.lower(), epochs)
+            probing.layer_of(self.model)
+        if odd := reading.keys() - READING:
+            raise unknown("setting of evaluate", min(odd), READING)
+        if data is None and reading:
+            raise SettingError(
+                f"{min(reading)} describes other data than the run's own. Give DATA."
+            )
+        if data is None and probing is None and devices == 1 and not equivariance:
+            return deepcopy(self._own_evaluation[0])
+        require_devices(self._device, devices)
+        scoring = self._scoring(data, reading, probed=probing is not None, unrelated=unrelated)
+
+        def scored(scoring: Scoring) -> dict[str, Any]:
+            results, source = scoring.evaluate(probing)
+            return results | (disturbed(self.model, source) if equivariance else {})
+
+        if devices == 1:
+            return scored(scoring)
+        with together(self._device, devices, "32-true") as (_, processes):
+            self.model.to(processes.device).processes = processes
+            try:
+                return scored(replace(scoring, device=processes.device))
+            finally:
+                self.model.to(self._device).processes = Processes()
+
+    def unseen(self, inputs: Data) -> list[bool]:
+        """For each input, whether the run has learned neither it, nor a copy, nor its group."""
+        if self._learned is None:
+            raise RunError(f"{self._folder.learned} is missing, and nothing else tells.")
+        record = self.record
+        collection = open_inputs(inputs, record.preprocessing, record.settings.data, record.classes)
+        checked = record.check(collection, {"skip_bad": False, "families": False})
+        known = largest_within(
+            bundles(collection, checked.copies), checked.exposures(self._learned)
+        )
+        return [not exposure for exposure in known.tolist()]
+
+    def report(self, *, samples: bool = True, out: PathLike | None = None) -> Path:
+        """Write the run's page, with none of the data unless `samples`, and give its path.
+
+        It is the run's report.html, or the new file `out`.
+        """
+        from partwhole.report import render_report
+
+        path = self._folder.report
+        if out or self._folder.borrowed:
+            name = Path(self._folder.borrowed or "").name
+            require_new(
+                path := Path(out).expanduser() if out else unused_path("runs", name, ".html"),
+                ".html",
+            )
+        try:
+            evaluation, source = self._own_evaluation
+            with torch.no_grad(), seeded(0, device=self._device):
+                figures = list(self.model.eval().figures(source))
+        except DataError as error:
+            if path.exists():
+                raise DataError(f"{error}\n{path} is left as it is.") from error
+            evaluation, figures = None, []
+        history = self._folder.history()
+        write_file(
+            path,
+            render_report(
+                self.record, self.model, self.step, history, evaluation, figures, samples
+            ),
+        )
+        return path
+
+    def write_card(self, *, scored: bool = True) -> None:
+        """Write the model card, README.md, unless it has been edited."""
+        from partwhole.report.card import write_card
+
+        if not self._folder.borrowed:
+            write_card(
+                self._folder.card,
+                self.record,
+                self.model,
+                self._own_evaluation[0] if scored else None,
+            )
+
+    def export(self, out: PathLike) -> dict[str, Any]:
+        """Write a new ONNX file, once onnxruntime agrees with the model.
+
+        Returns its `path`, its `input` and `outputs`, and the largest `difference` that was seen.
+        """
+        from partwhole.runs.export import export
+
+        require_new(path := Path(out).expanduser(), ".onnx")
+        return export(self.record, self.model, path)
+
+    def _repr_html_(self) -> str:
+        from partwhole.report import render_summary
+
+        return render_summary(self.record, self.model, self._folder.history())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds none of the data, and knows what it has learned without its folder."""
+        return {**vars(self), "_learned": self._learned, "_collection": None, "_evaluated": None}
+
+    @cached_property
+    def _learned(self) -> Learned | None:
+        """What knows the items that it was trained on, or None if the run does not tell."""
+        return read_learned(self._folder, self.record)
+
+    @property
+    def _own_evaluation(self) -> tuple[dict[str, Any], Source]:
+        self._evaluated = self._evaluated or self._scoring(None, {}).evaluate(None)
+        return self._evaluated
+
+    def _scoring(
+        self, data: Data, reading: dict[str, Any], *, probed: bool = False, unrelated: bool = False
+    ) -> Scoring:
+        collection, record = self._collection if data is None else None, self.record
+        if collection is None:
+            if data is None and record.location is None:
+                raise DataError(
+                    f"{self.path} was trained on data in memory. Give data to evaluate on."
+                )
+            collection = record.open(data, reading)
+        holdout = Choosing(record, lambda: self._learned, reading, unrelated).holdout(
+            collection, is_own=data is None, for_probes=probed or self.model.probed
+        )
+        preprocessing = record.preprocessing
+        if collection.fingerprint == record.fingerprint:
+            preprocessing = record.preprocessing_of_own(collection)
+        elif reading.get("any_units"):
+            preprocessing = preprocessing.in_any_units()
+        return Scoring(record, self.model, holdout, preprocessing, self._device)

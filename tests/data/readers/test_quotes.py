@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+
+import partwhole as pw
+from partwhole.data import TextFormat
+from partwhole.datasets import open_data
+
+
+def table(changes, count=200, separator=","):
+    texts = [changes.get(line, f"review number {line}") for line in range(2, count + 2)]
+    rows = [f"{['good', 'bad'][at % 2]}{separator}{text}\n" for at, text in enumerate(texts)]
+    Path("t.csv").write_text("".join([f"label{separator}text\n", *rows]))
+    return [str(item.content) for item in open_data("t.csv", TextFormat).items]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"changes": {102: '"never closed'}},
+        {"changes": {102: '"never closed'}, "count": 10_000},
+        {"changes": {102: '"one', 150: '"another'}},
+        {"changes": {102: '"one', 150: '"a whole cell, with a comma"'}},
+        {"changes": {102: '"one', 103: 'a screen of 5"'}},
+        {"changes": {102: '"one', 110: '"another'}, "separator": "\t"},
+    ],
+)
+def test_a_stray_quote_is_refused_by_its_line(options):
+    with pytest.raises(pw.DataError, match=r"line 102, opens a quote"):
+        table(**options)
+
+
+def test_a_quoted_cell_spans_lines_and_a_quote_inside_a_cell_is_text():
+    texts = table({5: '"first, ""so""\n\ngood\nlast, too"', 9: 'a screen of 5" is small'})
+    assert len(texts) == 200
+    assert texts[3] == 'first, "so"\n\ngood\nlast, too' and texts[7] == 'a screen of 5" is small'
+
+
+def read(text):
+    Path("t.csv").write_text(text)
+    return [str(item.content) for item in open_data("t.csv", TextFormat).items]
+
+
+@pytest.mark.parametrize("start", ["id{},", ""])
+def test_a_stray_quote_is_found_without_labels(start):
+    texts = {3: '"oops', 9: 'a screen of 12"'}
+    rows = [f"{start.format(at)}{texts.get(at, 'fine')}\n" for at in range(12)]
+    with pytest.raises(pw.DataError, match="line 5, opens a quote"):
+        read("".join([f"{start.format('')}text\n", *rows]))
+
+
+def test_a_real_cell_that_holds_labels_and_commas_is_no_stray():
+    rows = [f"fine,{at % 5}\n" for at in range(10)]
+    assert (
+        len(read("".join(["text,label\n", *rows, '"Books 1, 2, and 3.\nLoved them." ,4\n']))) == 11
+    )

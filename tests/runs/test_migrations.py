@@ -1,0 +1,80 @@
+"""Every run in tests/stored must open in every later release, and do what it did.
+
+`python tests/test_stored_runs.py [MODEL ...]` stores these models in today's format, and any that
+have no run yet. Never change a run that is there.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from samples import TINY, tiny_data, train_tiny, write_folder
+
+import partwhole as pw
+from partwhole.models import model_names
+from partwhole.runs.migrations import FORMAT_VERSION
+
+STORED = Path(__file__).parent / "stored"
+RUNS = sorted(path.parent for path in STORED.glob("*/*/run.json"))
+
+
+def inputs(name):
+    data = tiny_data(name)
+    return (data[0] if isinstance(data, tuple) else data)[:2]
+
+
+def outputs(run):
+    given = inputs(run.record.model)
+    scores = [list(row["scores"].values()) for row in run.predict(given)] if run.classes else []
+    return {"embedding": run.embed(given)[:, :16].tolist(), "scores": scores}
+
+
+def test_every_model_has_a_stored_run():
+    assert {path.stem for path in RUNS} == set(model_names())
+
+
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_stored_run_opens_whole(path):
+    shutil.copytree(path, "r")
+    run, want = pw.load("r"), json.loads((path / "outputs.json").read_text())
+    for name, got in outputs(run).items():
+        assert np.allclose(got, want[name], atol=2e-4, rtol=1e-3)
+    if rows := want.get("predictions"):
+        found = json.loads(json.dumps(run.predict(inputs(path.stem))))
+        assert [{name: row[name] for name in rows[0]} for row in found] == rows
+    assert "Learning curves" in run.report().read_text(encoding="utf-8")
+    if (path / "checkpoint").exists():
+        pw.resume("r", data=tiny_data(path.name), steps=5, report=False)
+        assert json.loads(Path("r/metrics.jsonl").read_text().splitlines()[-1])["step"] == 5
+
+
+@pytest.mark.parametrize(
+    "path", [p for p in RUNS if (p / "learned.safetensors").exists()], ids=lambda path: path.name
+)
+def test_a_stored_run_still_knows_what_it_learned(path):
+    run, data = pw.load(path), tiny_data(path.stem)
+    unseen = run.unseen({"x": data[0] if isinstance(data, tuple) else data})
+    split = run.record.split
+    assert not any(unseen[at] for at in split.train)
+    assert split.test and all(unseen[at] for at in split.test)
+
+
+def test_format_1_still_finds_its_split_beside_files_that_it_left_out():
+    write_folder(Path("d"), *tiny_data("cnn"))
+    run = train_tiny("cnn", "d")
+    Image.new("L", (12, 12)).save("d/bar/extra.dat", "png")
+    assert pw.load(run.path).evaluate() == run.evaluate()
+
+
+if __name__ == "__main__":
+    for name in {*sys.argv[1:]} | set(TINY) - {path.name for path in RUNS}:
+        run = train_tiny(name, out=STORED / f"format-{FORMAT_VERSION}" / name)
+        (run.path / "outputs.json").write_text(json.dumps(outputs(run)) + "\n")
+        for file in "lock", "items.json":
+            (run.path / "checkpoint" / file).unlink(missing_ok=True)
+        if run.model.size > 20_000:
+            shutil.rmtree(run.path / "checkpoint")
