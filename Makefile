@@ -23,7 +23,7 @@ test-timm:
 	$(PYTHON) -m venv build/timm
 	build/timm/bin/python -m pip install --quiet '.[timm]' pytest
 	build/timm/bin/python -c 'import timm'
-	build/timm/bin/python -m pytest -q tests/test_features.py -k backbone
+	build/timm/bin/python -m pytest -q tests/runs/test_features.py -k backbone
 
 # Installs the wheel, a git URL and a build without a compiler, outside the checkout.
 test-install: dist

@@ -79,7 +79,7 @@ def trained(variant, data, minutes):
 
 
 def everything(data):
-    """All the images as one source, and the indices of the training and the test part."""
+    """All the images as one source, and the indices of the training and the test split."""
     collection = open_data(data, ImageFormat)
     train, test = collection.indices("train"), collection.indices("test")
     form = ImageFormat.survey(collection, find_system("cnn").preset("default").data).preprocessing(

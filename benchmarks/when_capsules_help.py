@@ -23,7 +23,7 @@ def unseen_viewpoints():
     """Solids within 60° of the front to train on, and other solids from the rest of the circle."""
     items, data, random = NAMED["solids"](), {}, np.random.default_rng(0)
     for part, count, yaws in ("train", 3000, (-60, 60)), ("test", 1000, (60, 300)):
-        own = [item for item in items if item.part == part][:count]
+        own = [item for item in items if item.split == part][:count]
         scenes = torch.from_numpy(np.stack([item.scene for item in own]))
         yaw, pitch = (
             torch.from_numpy(random.uniform(*zip(yaws, (10, 40), strict=True), (len(own), 2)))
@@ -39,7 +39,7 @@ def unseen_viewpoints():
 def singles_then_pairs():
     """Single digits to train and validate on, and overlapping pairs to test on."""
     digits, generator = NAMED["mnist"](), torch.Generator().manual_seed(0)
-    train, test = ([item for item in digits if item.part == part] for part in ("train", "test"))
+    train, test = ([item for item in digits if item.split == part] for part in ("train", "test"))
     casts = {
         "train": [[item] for item in train[:20_000]],
         "test": [

@@ -53,7 +53,7 @@ def train(
         config: Settings to lay over the preset: a TOML file, or a dict such as
             `{"model": {"iterations": 1}, "data": {"size": 32}}`.
         report: Whether to write report.html.
-        test: Whether to hold out a test part, where the data has none. Validation always is.
+        test: Whether to hold out a test split, where the data has none. Validation always is.
         quiet: Show no progress.
         **settings: Laid over the config: `epochs`, `steps` or `minutes`, `batch_size`, `lr`,
             `seed`, `device`, `devices`, `accumulate`, `precision`, `backend`, `log_every` and

@@ -33,15 +33,15 @@ def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None
     checked = check_data(collection, kind, replace(settings, skip_bad=True))
     collection = checked.collection
     problems = [*_problems(checked), *(_problem("layout", message) for message in warned)]
-    train, parts = list(range(len(collection))), {}
+    train, sizes = list(range(len(collection))), {}
     try:
         split = checked.split(seed, stratify=True)
     except DataError as error:
         problems.append(_problem("split", str(error)))
     else:
         train, (shared, leaks) = split.train, _leaks(checked, split)
-        parts = {"train": len(train), "validation": len(split.validation), "test": len(split.test)}
-        parts |= {"crossing": shared, "left_out": len(split.unused)}
+        sizes = {"train": len(train), "validation": len(split.validation), "test": len(split.test)}
+        sizes |= {"crossing": shared, "left_out": len(split.unused)}
         problems += leaks
     preprocessing = checked.survey.preprocessing(train)
     counts = Counter(name for item in collection.items for name in item.labels)
@@ -53,7 +53,7 @@ def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None
         "families": [checked.names(members) for members in checked.family_sets],
         **checked.survey.facts(),
         "read_as": str(preprocessing),
-        "split": parts,
+        "split": sizes,
         "classes": {name: counts[name] for name in collection.classes},
         "problems": problems,
     }
@@ -94,7 +94,7 @@ def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
 
 
 def _leaks(checked: Checked, split: Split) -> tuple[int, list[dict[str, Any]]]:
-    """How many held-out items are tied to the training part as it was given, and the problems."""
+    """How many held-out items are tied to the training split as it was given, and the problems."""
     ties, held = (
         Ties(checked.collection, checked.copies, checked.families, None),
         split.test + split.validation,

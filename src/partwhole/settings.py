@@ -92,7 +92,7 @@ class DataSettings:
     families: bool = True
     """Keep files on one side of a split if their names and content show one specimen or video."""
     any_units: bool = False
-    """Take measurements whose values are far larger or smaller than those of the training part."""
+    """Take measurements whose values are far larger or smaller than those of the training split."""
     keep_masks: bool = False
     """Read the masks that lie beside pictures as pictures too."""
     skip_bad: bool = False

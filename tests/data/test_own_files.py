@@ -17,7 +17,6 @@ from partwhole import machine
 from partwhole.data import ImageFormat, cache, source
 from partwhole.data.readers.images import image_size, read_pixels
 from partwhole.datasets import open_data, open_inputs
-from partwhole.evaluation.protocols import blocks
 from partwhole.settings import DataSettings
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (6, 9, 3), np.uint16)
@@ -155,7 +154,7 @@ def decodings(monkeypatch):
         seen.append(content)
         return read_pixels(content, **options)
 
-    monkeypatch.setattr(blocks, "read_pixels", counted)
+    monkeypatch.setattr("partwhole.data.kinds.images.blocks.read_pixels", counted)
     return seen
 
 

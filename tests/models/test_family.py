@@ -128,7 +128,7 @@ def test_overlapping_digits_keep_their_parts_apart_and_are_drawn_anew(digits):
     data = open_data("multimnist", ImageFormat)
     assert data.fingerprint == open_data("multimnist", ImageFormat).fingerprint
     used = {
-        part: {image.tobytes() for i in data.items if i.part == part for image, _ in i.layers}
+        part: {image.tobytes() for i in data.items if i.split == part for image, _ in i.layers}
         for part in ("train", "validation", "test")
     }
     assert sum(map(len, used.values())) == len(set.union(*used.values())) == 300
@@ -146,7 +146,7 @@ def test_overlapping_digits_keep_their_parts_apart_and_are_drawn_anew(digits):
 
 def test_accuracy_on_overlapping_digits_needs_both(digits):
     run = train_tiny("capsnet", "multimnist", steps=30)
-    test = [item for item in NAMED["multimnist"]() if item.part == "test"]
+    test = [item for item in NAMED["multimnist"]() if item.split == "test"]
     said = [set(row["labels"]) for row in run.predict([item.content for item in test])]
     assert {len(labels) for labels in said} == {2}
     both = np.mean([labels == set(item.labels) for labels, item in zip(said, test, strict=True)])
@@ -158,7 +158,7 @@ def test_the_affine_protocol_trains_on_shifts_alone(digits):
     assert train_tiny("cnn", "mnist-affine").record.preprocessing.augment == "place"
     items = NAMED["mnist-affine"]()
     is_shifted = [
-        (i.part, np.array_equal(i.content[i.content > 0], i.layers[0][0][i.layers[0][0] > 0]))
+        (i.split, np.array_equal(i.content[i.content > 0], i.layers[0][0][i.layers[0][0] > 0]))
         for i in items
     ]
     assert set(is_shifted) == {("train", True), ("validation", True), ("test", False)}

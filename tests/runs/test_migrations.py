@@ -1,6 +1,6 @@
 """Every run in tests/stored must open in every later release, and do what it did.
 
-`python tests/test_stored_runs.py [MODEL ...]` stores these models in today's format, and any that
+`python tests/runs/test_migrations.py [MODEL ...]` stores these models in today's format, and any that
 have no run yet. Never change a run that is there.
 """
 
@@ -18,7 +18,7 @@ import partwhole as pw
 from partwhole.models import model_names
 from partwhole.runs.migrations import FORMAT_VERSION
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 RUNS = sorted(path.parent for path in STORED.glob("*/*/run.json"))
 
 

@@ -17,7 +17,7 @@ from partwhole.runs.locating import BUNDLED
 
 @pytest.fixture(scope="module")
 def digits():
-    return [item for item in NAMED["mnist-mini"]() if item.part == "test"][::10]
+    return [item for item in NAMED["mnist-mini"]() if item.split == "test"][::10]
 
 
 def test_the_bundled_runs_are_small_and_hold_no_paths():

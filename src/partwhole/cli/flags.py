@@ -59,7 +59,7 @@ class Resume(Budget):
 class Evaluate:
     run: RunPath
     data: Annotated[Positional[str | None], arg(metavar="DATA")] = None
-    """The data to score on. By default, the held-out part of the run's own."""
+    """The data to score on. By default, the held-out split of the run's own."""
     probe: str | None = None
     """Score the frozen features instead: linear, knn, 1fc, 2fc, 3fc, conv, alexnet-linear,
     alexnet-linear-average or alexnet-nonlinear."""

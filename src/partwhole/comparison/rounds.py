@@ -28,8 +28,8 @@ def plan_rounds(checked: Checked, seeds: int, per_class: int | None, before: Arr
     `before` is each item's exposure to the runs that any of the models start from.
     """
     collection, copies, families = checked.collection, checked.copies, checked.families
-    parts = {item.part for item in collection.items}
-    if len(collection) < CROSS_VALIDATED_BELOW and len(parts) == 1:
+    given = {item.split for item in collection.items}
+    if len(collection) < CROSS_VALIDATED_BELOW and len(given) == 1:
         rounds = [
             Round(seed, fold, split)
             for seed in range(seeds)
@@ -38,8 +38,10 @@ def plan_rounds(checked: Checked, seeds: int, per_class: int | None, before: Arr
             )
         ]
     else:
-        if "test" not in parts:  # Validation chooses the weights, so it cannot also judge them.
-            items = [i if i.part == "train" else i._replace(part="test") for i in collection.items]
+        if "test" not in given:  # Validation chooses the weights, so it cannot also judge them.
+            items = [
+                i if i.split == "train" else i._replace(split="test") for i in collection.items
+            ]
             collection = replace(collection, items=items)
         split = split_data(collection, copies, 0, stratify=True, families=families, before=before)
         if not split.test:

@@ -70,7 +70,7 @@ def _joined(names: list[str]) -> str:
 
 
 def _by_seed(trials: Trials, items: list[int], values: list[list[int]]) -> Tensor:
-    """[seeds, items], from a list for each round's test part."""
+    """[seeds, items], from a list for each round's test split."""
     table = torch.zeros(
         trials.rounds[-1].seed + 1, len(trials.checked.collection), dtype=torch.float64
     )

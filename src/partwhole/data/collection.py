@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from partwhole.errors import DataError, listed, nearest
 
 Array = NDArray[Any]
-Part = Literal["train", "validation", "test"]
+SplitName = Literal["train", "validation", "test"]
 
-PART_NAMES: dict[str, Part] = {
+SPLIT_NAMES: dict[str, SplitName] = {
     "train": "train",
     "training": "train",
     "val": "validation",
@@ -34,7 +34,7 @@ class Item(NamedTuple):
     """The path as given, or the row number."""
     content: Path | Array
     label: str | None = None
-    part: Part = "train"
+    split: SplitName = "train"
     """Where the user put it. Unsplit data is all "train" until it is split."""
     group: str | None = None
     """Items of one group stay on one side of a split."""
@@ -128,8 +128,8 @@ class Collection:
         kept = self.subset(at for at, digest in enumerate(self.digests) if digest not in digests)
         return replace(kept, location=self.location, settled=self.settled)
 
-    def indices(self, part: Part) -> list[int]:
-        return [index for index, item in enumerate(self.items) if item.part == part]
+    def indices(self, split: SplitName) -> list[int]:
+        return [index for index, item in enumerate(self.items) if item.split == split]
 
     @property
     def classes(self) -> list[str]:
@@ -154,12 +154,12 @@ class Collection:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of every item, label and part, in order. Moving the data does not change it."""
-        described = [(d, i.label, i.part) for d, i in zip(self.digests, self.items, strict=True)]
+        """A hash of every item, label and split, in order. Moving the data does not change it."""
+        described = [(d, i.label, i.split) for d, i in zip(self.digests, self.items, strict=True)]
         return hashlib.sha256(ascii(described).encode()).hexdigest()
 
     def learnable_classes(self) -> list[str]:
-        """The classes of the training part, once every item is known to belong to one of them."""
+        """The classes of the training split, once every item is known to belong to one of them."""
         classes = self.subset(self.indices("train")).classes or self.classes
         self.class_indices(classes)
         if len(classes) < 2:

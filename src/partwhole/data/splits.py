@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwhole.data.collection import Array, Collection, Part
+from partwhole.data.collection import Array, Collection, SplitName
 from partwhole.data.leakage.groups import bundles, largest_within, sets_of
 from partwhole.data.leakage.learned import Exposure
 from partwhole.data.leakage.signatures import NO_PAIRS
 from partwhole.errors import DataError
 
-MOST: dict[Part, int] = {"test": 10_000, "validation": 3_000}
-ALLOWED: dict[Part, Exposure] = {"test": Exposure.UNSEEN, "validation": Exposure.SEEN}
-"""The most that a run may know of an item before it is held out as each part."""
+MOST: dict[SplitName, int] = {"test": 10_000, "validation": 3_000}
+ALLOWED: dict[SplitName, Exposure] = {"test": Exposure.UNSEEN, "validation": Exposure.SEEN}
+"""The most that a run may know of an item before it is held out as each split."""
 LEAST_LEFT = 0.1
 
 
@@ -64,9 +64,9 @@ class Ties:
         """The same, and by families too."""
         self.before = np.zeros(len(collection), int) if before is None else before
 
-    def allowed(self, indices: list[int], part: Part) -> list[int]:
+    def allowed(self, indices: list[int], split: SplitName) -> list[int]:
         known = largest_within(self.sure, self.before)
-        return list(np.extract(known[indices] <= ALLOWED[part], indices).tolist())
+        return list(np.extract(known[indices] <= ALLOWED[split], indices).tolist())
 
     def apart(self, indices: list[int], others: list[int]) -> list[int]:
         """Those that have no copy, and none of their group, among the `others`."""
@@ -89,7 +89,7 @@ class Ties:
         return list(strata.values())
 
     def split(self, validation: list[int], test: list[int]) -> Split:
-        held = (sets_of(self.likely, sorted(part)) for part in (validation, test))
+        held = (sets_of(self.likely, sorted(split)) for split in (validation, test))
         ties = [members for sets in held for members in sets if len(members) > 1]
         return Split(len(self.collection), sorted(validation), sorted(test), (), ties)
 
@@ -104,17 +104,17 @@ def split_data(
     families: Array = NO_PAIRS,
     before: Array | None = None,
 ) -> Split:
-    """Keep the parts that the user gave, and take those that are missing out of training.
+    """Keep the splits that the user gave, and take those that are missing out of training.
 
-    With neither, 15% each are held out. With only a test part, 10% become validation. With only
-    a validation part, there is no test. Without `stratify`, labels have no say in the shares.
+    With neither, 15% each are held out. With only a test split, 10% become validation. With only
+    a validation split, there is no test. Without `stratify`, labels have no say in the shares.
     `before` is each item's exposure to the run that this one starts from.
     """
     ties, given = Ties(collection, copies, families, before), collection.indices("train")
     if not given:
-        raise DataError(f"{collection.name} has no training part. It can only be evaluated on.")
-    offered = {part: collection.indices(part) for part in MOST}
-    held = {part: ties.allowed(indices, part) for part, indices in offered.items()}
+        raise DataError(f"{collection.name} has no training split. It can only be evaluated on.")
+    offered = {split: collection.indices(split) for split in MOST}
+    held = {split: ties.allowed(indices, split) for split, indices in offered.items()}
     unscored = len(offered["test"] or offered["validation"]) - len(
         held["test" if offered["test"] else "validation"]
     )
@@ -129,8 +129,10 @@ def split_data(
     held["validation"] = validation
     if not validation:
         needs_test = with_test and not offered["test"]
-        shares: dict[Part, float] = dict.fromkeys(MOST, 0.15) if needs_test else {"validation": 0.1}
-        shares = {part: min(share, MOST[part] / len(pool)) for part, share in shares.items()}
+        shares: dict[SplitName, float] = (
+            dict.fromkeys(MOST, 0.15) if needs_test else {"validation": 0.1}
+        )
+        shares = {split: min(share, MOST[split] / len(pool)) for split, share in shares.items()}
         strata = ties.strata(pool, seed, stratify=stratify)
         held |= _deal(strata, shares)
         if not held["validation"] or (needs_test and not held["test"] and not ties.before.any()):
@@ -167,7 +169,7 @@ def _too_few(ties: Ties, strata: list[list[Bundle]]) -> DataError:
     has_families = ties.likely is not ties.sure
     return DataError(
         f"{name} has too few distinct items to hold any out: {sum(map(len, strata))}, counting "
-        "copies, groups and families once.\nAdd more, or supply train and val parts yourself."
+        "copies, groups and families once.\nAdd more, or supply train and val splits yourself."
         + " If files of one stem are not of one specimen, pass --data.no-families."
         * has_families
     )
@@ -181,7 +183,7 @@ def cross_validation(
     families: Array = NO_PAIRS,
     before: Array | None = None,
 ) -> list[Split]:
-    """`count` stratified folds that keep groups whole. Each new item is in the test part of one."""
+    """`count` stratified folds that keep groups whole. Each new item is tested in one."""
     ties = Ties(collection, copies, families, before)
     strata = ties.strata(list(range(len(collection))), seed)
     fresh = [[bundle.members for bundle in stratum if not bundle.exposure] for stratum in strata]
@@ -224,30 +226,30 @@ def in_content_order(collection: Collection, indices: list[int]) -> list[int]:
 def with_ties(collection: Collection, indices: list[int], ties: Sequence[list[int]]) -> Collection:
     """These items, each of a group with those that it is tied to, for measures to count as one."""
     groups = {at: f"tie {members[0]}" for members in ties for at in members}
-    part = collection.subset(indices)
-    rows = zip(indices, part.items, strict=True)
+    split = collection.subset(indices)
+    rows = zip(indices, split.items, strict=True)
     return replace(
-        part, items=[i._replace(group=groups[at]) if at in groups else i for at, i in rows]
+        split, items=[i._replace(group=groups[at]) if at in groups else i for at, i in rows]
     )
 
 
-def _deal(strata: list[list[Bundle]], shares: dict[Part, float]) -> dict[Part, list[int]]:
-    """Give each part its share of each stratum. A stratum's largest bundle always trains.
+def _deal(strata: list[list[Bundle]], shares: dict[SplitName, float]) -> dict[SplitName, list[int]]:
+    """Give each split its share of each stratum. A stratum's largest bundle always trains.
 
     Bundles that are known already come first, which saves the new ones for the test.
     """
-    held: dict[Part, list[int]] = {part: [] for part in shares}
+    held: dict[SplitName, list[int]] = {split: [] for split in shares}
     owed = dict.fromkeys(shares, 0.0)
     for stratum in strata:
-        for part, share in shares.items():
-            owed[part] += share * sum(len(bundle.members) for bundle in stratum)
+        for split, share in shares.items():
+            owed[split] += share * sum(len(bundle.members) for bundle in stratum)
         kept = max(stratum, key=lambda bundle: (bundle.exposure, len(bundle.members)))
         for bundle in sorted(stratum, key=lambda bundle: -bundle.exposure):
-            parts = [part for part in owed if bundle.exposure <= ALLOWED[part]]
-            if bundle is kept or not parts:
+            splits = [split for split in owed if bundle.exposure <= ALLOWED[split]]
+            if bundle is kept or not splits:
                 continue
-            part = max(parts, key=lambda part: (not held[part], owed[part]))
-            if not held[part] or owed[part] >= len(bundle.members) / 2:
-                held[part] += bundle.members
-                owed[part] -= len(bundle.members)
+            split = max(splits, key=lambda split: (not held[split], owed[split]))
+            if not held[split] or owed[split] >= len(bundle.members) / 2:
+                held[split] += bundle.members
+                owed[split] -= len(bundle.members)
     return held

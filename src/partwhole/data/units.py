@@ -19,12 +19,12 @@ USUAL, FEWEST = 2.5, 5
 def limits_of(ranges: Array, collection: Collection) -> Limits:
     """From the lowest and highest values [items, channels, 2] of the data that a run is made on.
 
-    They cover a stray item of a part that the user holds out, which changes no score.
+    They cover a stray item of a split that the user holds out, which changes no score.
     """
-    is_held = np.array([item.part != "train" for item in collection.items])
+    is_held = np.array([item.split != "train" for item in collection.items])
     limits = _limits(ranges if is_held.all() else ranges[~is_held])
-    for part in "validation", "test":
-        if (own := collection.indices(part)) and _odd(ranges[own], limits).mean() > 0.5:
+    for split in "validation", "test":
+        if (own := collection.indices(split)) and _odd(ranges[own], limits).mean() > 0.5:
             require_units(ranges[own], limits, collection.subset(own))
     return _limits(ranges[~is_held | _odd(ranges, limits, together=False) | is_held.all()])
 

@@ -33,6 +33,6 @@ def generate_constellations(count: int, seed: int) -> tuple[Array, Array]:
 
 def read_constellations() -> list[Item]:
     arrays = {}
-    for seed, (part, count) in enumerate({"train": 100_000, "val": 3_000, "test": 10_000}.items()):
-        arrays[f"x_{part}"], arrays[f"y_{part}"] = generate_constellations(count, seed)
+    for seed, (split, count) in enumerate({"train": 100_000, "val": 3_000, "test": 10_000}.items()):
+        arrays[f"x_{split}"], arrays[f"y_{split}"] = generate_constellations(count, seed)
     return read_arrays(arrays, "constellations")

@@ -4,23 +4,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from partwhole.data.collection import Item, Part, label_fields
+from partwhole.data.collection import Item, SplitName, label_fields
 from partwhole.data.staging import company, placed
 from partwhole.geometry import warp
 
 VALIDATION_DIGITS = 3000
 
 
-def _by_part(digits: list[Item]) -> dict[Part, list[Item]]:
-    """Validation takes the last training digits, so that no digit is in two parts."""
-    train, test = ([item for item in digits if item.part == part] for part in ("train", "test"))
+def _by_split(digits: list[Item]) -> dict[SplitName, list[Item]]:
+    """Validation takes the last training digits, so that no digit is in two splits."""
+    train, test = ([item for item in digits if item.split == split] for split in ("train", "test"))
     held = min(VALIDATION_DIGITS, len(train) // 10)
     return {"train": train[:-held], "validation": train[-held:], "test": test}
 
 
 def _generated(digits: list[Item], count: int, side: int, *, warped: bool) -> list[Item]:
     generator, items = torch.Generator().manual_seed(0), list[Item]()
-    for part, own in _by_part(digits).items():
+    for split, own in _by_split(digits).items():
         labels = [str(item.label) for item in own]
         images = [np.asarray(item.content).reshape(28, 28) for item in own]
         for start in range(0, len(own), 2000):
@@ -29,7 +29,7 @@ def _generated(digits: list[Item], count: int, side: int, *, warped: bool) -> li
                 for at in range(start, min(start + 2000, len(own)))
             ]
             objects = torch.from_numpy(np.array([[images[at] for at in cast] for cast in casts]))
-            if warped and part == "test":
+            if warped and split == "test":
                 canvases = _warped(objects.float(), side, generator).round()
             else:
                 canvases = placed(objects, (side, side), generator)
@@ -38,7 +38,7 @@ def _generated(digits: list[Item], count: int, side: int, *, warped: bool) -> li
             ):
                 layers = tuple((images[at], labels[at]) for at in cast)
                 fields = label_fields(labels[at] for at in cast)
-                items.append(Item(len(items), image, part=part, layers=layers, **fields))
+                items.append(Item(len(items), image, split=split, layers=layers, **fields))
     return items
 
 
@@ -54,7 +54,7 @@ def _warped(digits: Tensor, side: int, generator: torch.Generator) -> Tensor:
 
 
 def multimnist(digits: list[Item]) -> list[Item]:
-    """Each digit over one of another class from the same part, both moved by up to 4 pixels."""
+    """Each digit over one of another class from the same split, both moved by up to 4 pixels."""
     return _generated(digits, 2, 36, warped=False)
 
 

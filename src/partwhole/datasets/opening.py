@@ -33,7 +33,7 @@ def open_data(
     settings: DataSettings | None = None,
     known: Known | None = None,
 ) -> Collection:
-    """List a data set, with whatever labels and parts it has. Every command comes this way."""
+    """List a data set, with whatever labels and splits it has. Every command comes this way."""
     if isinstance(data, Collection):
         return data
     texts, settings = kind is TextFormat, settings or DataSettings()

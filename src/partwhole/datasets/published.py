@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from partwhole.data.collection import PART_NAMES, Array, Item
+from partwhole.data.collection import SPLIT_NAMES, Array, Item
 from partwhole.data.layouts.arrays import read_arrays
 from partwhole.errors import DataError
 
@@ -86,9 +86,9 @@ def _matlab(path: Path, *route: str) -> Array:
 def read_idx(folder: Path) -> list[Item]:
     """MNIST and Fashion-MNIST. Their files have the same names, so the labels tell them apart."""
     arrays = {}
-    for part, stem in ("train", "train"), ("test", "t10k"):
-        arrays[f"x_{part}"] = _parse(_find(folder, f"{stem}-images-idx3-ubyte"), _idx)
-        arrays[f"y_{part}"] = _parse(_find(folder, f"{stem}-labels-idx1-ubyte"), _idx)
+    for split, stem in ("train", "train"), ("test", "t10k"):
+        arrays[f"x_{split}"] = _parse(_find(folder, f"{stem}-images-idx3-ubyte"), _idx)
+        arrays[f"y_{split}"] = _parse(_find(folder, f"{stem}-labels-idx1-ubyte"), _idx)
     labels = hashlib.md5(unzipped(_find(folder, "t10k-labels-idx1-ubyte")), usedforsecurity=False)
     is_fashion = labels.hexdigest() == FASHION_TEST_LABELS_MD5
     return read_arrays(arrays, str(folder), FASHION if is_fashion else None)
@@ -98,7 +98,7 @@ def read_cifar10(folder: Path) -> list[Item]:
     """Records of one label byte, then the red, green and blue planes."""
     arrays = {}
     batches = {"train": [f"data_batch_{n}.bin" for n in range(1, 6)], "test": ["test_batch.bin"]}
-    for part, names in batches.items():
+    for split, names in batches.items():
         records = np.concatenate(
             [
                 _parse(
@@ -107,40 +107,40 @@ def read_cifar10(folder: Path) -> list[Item]:
                 for n in names
             ]
         )
-        arrays[f"x_{part}"] = records[:, 1:].reshape(-1, 3, 32, 32)
-        arrays[f"y_{part}"] = records[:, 0]
+        arrays[f"x_{split}"] = records[:, 1:].reshape(-1, 3, 32, 32)
+        arrays[f"y_{split}"] = records[:, 0]
     return read_arrays(arrays, str(folder), CIFAR)
 
 
 def read_svhn(folder: Path) -> list[Item]:
     """MATLAB arrays with the items last, and 10 for the digit 0."""
     arrays = {}
-    for part in "train", "test":
-        path = _find(folder, f"{part}_32x32.mat")
-        arrays[f"x_{part}"] = np.ascontiguousarray(np.moveaxis(_matlab(path, "X"), -1, 0))
-        arrays[f"y_{part}"] = _matlab(path, "y").ravel() % 10
+    for split in "train", "test":
+        path = _find(folder, f"{split}_32x32.mat")
+        arrays[f"x_{split}"] = np.ascontiguousarray(np.moveaxis(_matlab(path, "X"), -1, 0))
+        arrays[f"y_{split}"] = _matlab(path, "y").ravel() % 10
     return read_arrays(arrays, str(folder))
 
 
 def read_smallnorb(folder: Path) -> list[Item]:
     """Stereo pairs, as two channels."""
     arrays = {}
-    for part, stem in NORB_STEMS.items():
-        arrays[f"x_{part}"] = _parse(_find(folder, f"{stem}-dat.mat"), _norb)
-        arrays[f"y_{part}"] = _parse(_find(folder, f"{stem}-cat.mat"), _norb)
+    for split, stem in NORB_STEMS.items():
+        arrays[f"x_{split}"] = _parse(_find(folder, f"{stem}-dat.mat"), _norb)
+        arrays[f"y_{split}"] = _parse(_find(folder, f"{stem}-cat.mat"), _norb)
     return read_arrays(arrays, str(folder), NORB)
 
 
 def read_affnist(folder: Path) -> list[Item]:
     """A column of 40 x 40 pixels for each item. Only test.mat has to be there."""
     arrays: dict[str, Array] = {}
-    for part in "training", "validation", "test":
-        if (path := folder / f"{part}.mat").exists():
+    for split in "training", "validation", "test":
+        if (path := folder / f"{split}.mat").exists():
             columns = _matlab(path, "affNISTdata", "image")
             if len(columns) != 1600:
                 raise DataError(f"{path} has {len(columns)} pixels an image. Expected 40 x 40.")
-            arrays[f"x_{part}"] = np.ascontiguousarray(columns.T).reshape(-1, 40, 40)
-            arrays[f"y_{part}"] = _matlab(path, "affNISTdata", "label_int").ravel()
+            arrays[f"x_{split}"] = np.ascontiguousarray(columns.T).reshape(-1, 40, 40)
+            arrays[f"y_{split}"] = _matlab(path, "affNISTdata", "label_int").ravel()
     return read_arrays(arrays, str(folder))
 
 
@@ -150,12 +150,12 @@ def read_shapenet_part(folder: Path) -> list[Item]:
         lines = (folder / "synsetoffset2category.txt").read_text(encoding="utf-8-sig").splitlines()
         names = {synset: name for name, synset in (line.split() for line in lines if line.strip())}
         items = []
-        for part in "train", "val", "test":
-            listing = folder / "train_test_split" / f"shuffled_{part}_file_list.json"
+        for split in "train", "val", "test":
+            listing = folder / "train_test_split" / f"shuffled_{split}_file_list.json"
             for entry in sorted(json.loads(listing.read_bytes())):
                 synset, shape = entry.split("/")[-2:]
                 path = folder / synset / f"{shape}.txt"
-                items.append(Item(str(path), path, names[synset], PART_NAMES[part]))
+                items.append(Item(str(path), path, names[synset], SPLIT_NAMES[split]))
     except (OSError, ValueError, KeyError) as error:
         raise DataError(f"{folder} is not whole as ShapeNet-Part is published: {error}.") from error
     return items

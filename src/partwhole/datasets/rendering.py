@@ -82,7 +82,7 @@ def stereo_pairs(
 
 
 def read_solids() -> list[Item]:
-    """Each solid once, from any side and from 10° to 40° above. None is in both parts."""
+    """Each solid once, from any side and from 10° to 40° above. None is in both splits."""
     made = list(solids(TRAIN + TEST, seed=0))
     padded = [s.pieces[np.arange(MOST_PIECES) % len(s.pieces)] for s in made]
     angles = np.random.default_rng(1).uniform([0, 10], [360, 40], (len(made), 2))

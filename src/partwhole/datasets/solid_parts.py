@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item, Part
+from partwhole.data.collection import Array, Item, SplitName
 from partwhole.datasets.solids import Solid, solids
 
 TRAIN, TEST, POINTS = 2500, 500, 1024
@@ -30,11 +30,11 @@ def sample_solid(solid: Solid, count: int, random: np.random.Generator) -> tuple
 
 
 def read_solid_parts() -> list[Item]:
-    """Upright and aligned, with labels such as "chair/leg". No solid is in both parts."""
+    """Upright and aligned, with labels such as "chair/leg". No solid is in both splits."""
     random, items = np.random.default_rng(3), []
     for at, solid in enumerate(solids(TRAIN + TEST, seed=2)):
         points, pieces = sample_solid(solid, POINTS, random)
         names = np.array([f"{solid.family}/{part}" for part in solid.parts], object)
-        part: Part = "train" if at < TRAIN else "test"
-        items.append(Item(at, points, solid.family, part, point_labels=names[pieces]))
+        split: SplitName = "train" if at < TRAIN else "test"
+        items.append(Item(at, points, solid.family, split, point_labels=names[pieces]))
     return items

@@ -100,7 +100,7 @@ class Model(nn.Module, ABC):
     ) -> tuple[Any, Task]:
         """The task that the data sets, and the config adapted to it."""
         if cls.several_labels and any(item.several is not None for item in data.items):
-            counts = {len(item.labels) for item in data.items if item.part == "train"}
+            counts = {len(item.labels) for item in data.items if item.split == "train"}
             preprocessing = preprocessing.with_several(counts.pop() if len(counts) == 1 else None)
         task = Task(preprocessing, data.learnable_classes() if cls.supervised else [])
         return cls.adapt(config, task), task
@@ -165,7 +165,7 @@ class Model(nn.Module, ABC):
         return ()
 
     def revise(self, train: Source) -> None:
-        """Work to do on the whole training part, between steps."""
+        """Work to do on the whole training split, between steps."""
 
     def settle(self, train: Source) -> None:
         """Fit what gradients do not, just before the weights are saved for use."""
@@ -178,7 +178,7 @@ class Model(nn.Module, ABC):
         """Quick measures, taken during training."""
 
     def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Evaluation:
-        """The full measures. `train` loads the training part, if it is at hand."""
+        """The full measures. `train` loads the training split, if it is at hand."""
         return self.validate(source)
 
     def parse(self, source: Source) -> Iterator[Parse]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from partwhole.data import Collection, ImageFormat
 from partwhole.data.checks import Checked
-from partwhole.data.collection import Array, Part
+from partwhole.data.collection import Array, SplitName
 from partwhole.data.leakage import crops
 from partwhole.data.leakage.groups import largest_within
 from partwhole.data.leakage.learned import Exposure, Learned
@@ -54,7 +54,7 @@ class Choosing:
         record = self.record
         if collection.fingerprint == record.fingerprint:
             return self._of_own(collection)
-        is_split = any(item.part != "train" for item in collection.items)
+        is_split = any(item.split != "train" for item in collection.items)
         is_in_place = record.location is not None and collection.location == record.location
         if not is_split and (is_own or is_in_place):
             raise DataError(
@@ -74,7 +74,7 @@ class Choosing:
         else:
             stored = np.array([(tie[0], at) for tie in split.ties for at in tie[1:]], int)
             ties = Ties(collection, NO_PAIRS, stored.reshape(-1, 2), known)
-        name: Part = "test" if split.test else "validation"
+        name: SplitName = "test" if split.test else "validation"
         found = _held_out(ties, name, split.test or split.validation, split.train)
         counts = {key: found.facts.get(key, 0) + n for key, n in split.counts.items()}
         skipped = {"skipped": len(self.record.skipped)} if self.record.skipped else {}
@@ -91,7 +91,7 @@ class Choosing:
         copied, kin = self._beside_own(collection, known)
         ties = Ties(collection, checked.copies, checked.families, np.maximum(known, copied))
         if is_split:
-            name: Part = "test" if collection.indices("test") else "validation"
+            name: SplitName = "test" if collection.indices("test") else "validation"
             found = _held_out(
                 ties, name, collection.indices(name), collection.indices("train"), kin
             )

@@ -65,8 +65,8 @@ class Record:
 
     def preprocessing_of_own(self, collection: Collection) -> Preprocessing:
         """For the data that it was made on, which was judged then."""
-        is_one_part = all(item.part == "train" for item in collection.items)
-        is_older = self.split.ties is None and is_one_part
+        is_unsplit = all(item.split == "train" for item in collection.items)
+        is_older = self.split.ties is None and is_unsplit
         own = self.preprocessing.in_any_units()
         return with_one_white(own) if is_older else own
 

@@ -197,7 +197,7 @@ class Run:
     ) -> dict[str, Any]:
         """The `split`, its `count` and the model's metrics.
 
-        The split is the test part of the data, or else its validation part. Other data than the
+        The split is the test split of the data, or else its validation split. Other data than the
         run's own is used whole, as the split "all", if it has neither. Items that the run has
         learned are left out, and counted, and so are those of a group that it has learned, unless
         the data's groups are `unrelated` to training's and only share their names.

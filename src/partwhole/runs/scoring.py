@@ -63,16 +63,16 @@ class Scoring:
                 "Evaluate on data with a folder for each class to get one."
             )
         if not len(known):
-            return "There is no probe, because the data has no training part."
+            return "There is no probe, because the data has no training split."
         if min(len(scored.classes), len(known.classes)) < 2:
             return "There is no probe, because it needs two classes to learn, and to be scored on."
         return None
 
-    def _labelled(self, part: Collection, classes: list[str]) -> Source:
+    def _labelled(self, items: Collection, classes: list[str]) -> Source:
         """With these classes, or for want of any, those of the data if every item has one."""
         if not self.record.classes or classes != self.record.classes:
-            classes = self.holdout.whole.classes if part.is_labelled else []
-        return Source.load(part, self.preprocessing, classes, self.device)
+            classes = self.holdout.whole.classes if items.is_labelled else []
+        return Source.load(items, self.preprocessing, classes, self.device)
 
 
 def _without_tuned(results: dict[str, Any]) -> str:
@@ -81,7 +81,7 @@ def _without_tuned(results: dict[str, Any]) -> str:
     for name in tuned:
         del results[name]
     return (
-        "Validation chose the weights, so only a test part gives an unbiased score."
+        "Validation chose the weights, so only a test split gives an unbiased score."
         + " It chose the threshold too, whose rates are therefore left out." * bool(tuned)
     )
 

@@ -23,7 +23,7 @@ def _entries(collection: Collection) -> dict[str, list[str | None]]:
             digest = hashlib.sha256(digest + ascii(item.point_labels.tolist()).encode()).digest()
         while name in entries:
             name += " (again)"
-        entries[name] = [digest[:6].hex(), item.label, item.part]
+        entries[name] = [digest[:6].hex(), item.label, item.split]
     return entries
 
 
@@ -45,7 +45,7 @@ def changes(path: Path, collection: Collection, *, is_same: bool) -> str:
             elif earlier[0] != entry[0]:
                 lines.append(f"changed: {name}")
             elif earlier != entry:
-                was, it_is = (f"{label!r} in {part}" for _, label, part in (earlier, entry))
+                was, it_is = (f"{label!r} in {split}" for _, label, split in (earlier, entry))
                 lines.append(f"was {was}, and is {it_is}: {name}")
         return listed(lines or ["the order of the items"])
     return "" if is_same else listed(["files or labels differ"])

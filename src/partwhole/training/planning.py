@@ -49,8 +49,8 @@ class Job:
         cls, record: Record, model: Model, collection: Collection, device: torch.device
     ) -> "Job":
         train, validation = (
-            with_ties(collection, in_content_order(collection, part), record.split.ties or ())
-            for part in (record.split.train, record.split.validation)
+            with_ties(collection, in_content_order(collection, indices), record.split.ties or ())
+            for indices in (record.split.train, record.split.validation)
         )
         learned = watched = record.classes or None
         if model.probed and validation.is_labelled:

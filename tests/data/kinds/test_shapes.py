@@ -155,7 +155,7 @@ def test_modelnet_is_unpacked_from_its_archive(monkeypatch):
             archive.writestr(name, SQUARE)
     checksum = f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
     monkeypatch.setitem(named.MODELNET, "modelnet10", named.Download("", {path.name: checksum}))
-    assert [item.part for item in open_data("modelnet10", CloudFormat).items] == ["test", "train"]
+    assert [item.split for item in open_data("modelnet10", CloudFormat).items] == ["test", "train"]
 
 
 def test_the_shapenet_part_layout():

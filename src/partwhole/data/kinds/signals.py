@@ -29,7 +29,7 @@ Signals = Float[Tensor, "batch channels length"]
 class SignalFormat(Preprocessing):
     """A signal is [length], [channels, length] or [length, channels]. NaN may pad its end.
 
-    It is stretched to `length`, and each channel is standardised as the training part was.
+    It is stretched to `length`, and each channel is standardised as the training split was.
     """
 
     noun = "signals"

@@ -13,7 +13,14 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from partwhole.data.collection import PART_NAMES, Array, Item, Part, label_fields, text_content
+from partwhole.data.collection import (
+    SPLIT_NAMES,
+    Array,
+    Item,
+    SplitName,
+    label_fields,
+    text_content,
+)
 from partwhole.data.layouts.labels import label_key
 from partwhole.data.readers.images import pixels_of
 from partwhole.errors import DataError
@@ -22,7 +29,7 @@ from partwhole.machine import require_room
 log = logging.getLogger("partwhole")
 
 GROUPS = [who + end for who in ("group", "patient", "subject") for end in ("s", "", "_id", "_ids")]
-ARRAY = re.compile(rf"(x|y|{'|'.join(GROUPS)})(_({'|'.join(PART_NAMES)}))?", re.IGNORECASE)
+ARRAY = re.compile(rf"(x|y|{'|'.join(GROUPS)})(_({'|'.join(SPLIT_NAMES)}))?", re.IGNORECASE)
 
 
 def as_content(value: Any, *, alpha: bool = False) -> Path | Array:
@@ -78,7 +85,10 @@ def read_arrays(
     Strings are paths, or with `texts`, the items themselves.
     """
     keys = {key.lower(): key for key in arrays}
-    endings: dict[str, Part] = {"": "train", **{f"_{n}": part for n, part in PART_NAMES.items()}}
+    endings: dict[str, SplitName] = {
+        "": "train",
+        **{f"_{n}": split for n, split in SPLIT_NAMES.items()},
+    }
     present = [ending for ending in endings if f"x{ending}" in keys]
     if not present or len({endings[ending] for ending in present}) < len(present):
         raise DataError(
@@ -109,7 +119,7 @@ def read_arrays(
         groups = _groups(arrays[key], len(rows), f"{key} in {name}") if key else [None] * len(rows)
         for row, label, group in zip(rows, labels, groups, strict=True):
             shown = str(row) if isinstance(row, Path) else len(items)
-            items.append(Item(shown, row, part=endings[ending], group=group, **label))
+            items.append(Item(shown, row, split=endings[ending], group=group, **label))
     return items
 
 

@@ -1,4 +1,4 @@
-"""Listing a folder: parts, then classes, then groups, then files."""
+"""Listing a folder: splits, then classes, then groups, then files."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from partwhole.data.collection import PART_NAMES, Item, Known, labelled_if_possible, natural_order
+from partwhole.data.collection import SPLIT_NAMES, Item, Known, labelled_if_possible, natural_order
 from partwhole.data.kinds.images import ImageFormat
 from partwhole.data.layouts.masks import without_masks
 from partwhole.data.source import Preprocessing
@@ -77,7 +77,7 @@ def _holds_results(entries: list[os.DirEntry[str]]) -> bool:
 def read_folder(
     root: Path, kind: type[Preprocessing], settings: DataSettings, known: Known | None = None
 ) -> list[Item]:
-    """Items from ROOT/[PART/]CLASS/[GROUP/]FILE, or with CLASS/PART as ModelNet has it.
+    """Items from ROOT/[SPLIT/]CLASS/[GROUP/]FILE, or with CLASS/SPLIT as ModelNet has it.
 
     Files outside any class have no label.
     """
@@ -94,32 +94,32 @@ def _labelled(root: Path, files: list[Path], class_depth: int | None) -> list[It
         [unicodedata.normalize("NFC", name) for name in path.relative_to(root).parts[:-1]]
         for path in files
     ]
-    are_parts = all(len(route) > 1 and route[1].lower() in PART_NAMES for route in routes)
+    are_splits = all(len(route) > 1 and route[1].lower() in SPLIT_NAMES for route in routes)
     # A depth says that the folders below are groups, unless there are others below them still.
-    if are_parts and (class_depth is None or max(map(len, routes)) > 2):
-        routes = [[part, name, *rest] for name, part, *rest in routes]
+    if are_splits and (class_depth is None or max(map(len, routes)) > 2):
+        routes = [[split, name, *rest] for name, split, *rest in routes]
     is_split = _is_split(root, {route[0] if route else "" for route in routes})
-    parts = [PART_NAMES[route.pop(0).lower()] if is_split else "train" for route in routes]
+    splits = [SPLIT_NAMES[route.pop(0).lower()] if is_split else "train" for route in routes]
     depth = class_depth or _only_depth(root, files, routes)
     items = []
-    for path, route, part in zip(files, routes, parts, strict=True):
+    for path, route, split in zip(files, routes, splits, strict=True):
         if 0 < len(route) < depth:
             raise DataError(f"{path} is not {depth} folders deep. Lower --data.class-depth.")
         # One patient may have a folder in several classes.
         group = route[depth].casefold() if len(route) > depth else None
         label = sys.intern("/".join(route[:depth])) or None
-        items.append(Item(str(path), path, label, part, group))
+        items.append(Item(str(path), path, label, split, group))
     return items
 
 
 def _is_split(root: Path, tops: set[str]) -> bool:
-    """Whether the top folders are parts. Among other classes, "train" alone is a vehicle."""
-    parts = {PART_NAMES[name.lower()] for name in tops if name.lower() in PART_NAMES}
-    others = sorted(name or "loose files" for name in tops if name.lower() not in PART_NAMES)
-    if others and len(parts) > 1:
+    """Whether the top folders are splits. Among other classes, "train" alone is a vehicle."""
+    splits = {SPLIT_NAMES[name.lower()] for name in tops if name.lower() in SPLIT_NAMES}
+    others = sorted(name or "loose files" for name in tops if name.lower() not in SPLIT_NAMES)
+    if others and len(splits) > 1:
         raise DataError(
             f"{root} has train, val or test folders, but also:\n{listed(others)}\n"
-            "Move those into one of the parts, or out of the data."
+            "Move those into one of the splits, or out of the data."
         )
     return not others
 

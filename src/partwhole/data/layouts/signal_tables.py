@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item, Known, Part, labelled_if_possible
+from partwhole.data.collection import Array, Item, Known, SplitName, labelled_if_possible
 from partwhole.data.layouts.signal_columns import Columns, label_cell
 from partwhole.data.layouts.tables import (
     MISSING,
@@ -56,11 +56,11 @@ def read_signal_set(
                 f"{path} holds several sets. Give one of:\n{listed([*map(str, tables)])}"
             )
         (path,) = tables
-    files: dict[Path, Part] = {path: "train"}
+    files: dict[Path, SplitName] = {path: "train"}
     if not is_alone and (test := _test_of(path)):
         files[test] = "test"
     items, rows, settled = list[Item](), [], dict[str, Any]()
-    for file, part in files.items():
+    for file, split in files.items():
         header, body = _header_and_body(file, settings)
         roles, steps, names = Columns(
             file, header, body, updated(settings, settled), known
@@ -70,7 +70,7 @@ def read_signal_set(
         )
         for line, cells in body:
             values = _values([cells[at] if at < len(cells) else "" for at in steps], file, line)
-            items.append(Item(len(items), values, part=part))
+            items.append(Item(len(items), values, split=split))
             rows.append(
                 Row(file, line, {role: label_cell(cells, at) for role, at in roles.items()})
             )

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from partwhole.data.collection import (
-    PART_NAMES,
+    SPLIT_NAMES,
     Item,
     Known,
-    Part,
+    SplitName,
     label_fields,
     labelled_if_possible,
     text_content,
@@ -93,7 +93,7 @@ def described(
     labels = labels_of(cells, rows[0].path, settings, known) if rows else []
     return [
         item._replace(
-            part=_part_of(row) if "split" in row.cells else item.part,
+            split=_split_of(row) if "split" in row.cells else item.split,
             group=label_key(row.cell("group")) or None,
             **(label_fields(classes) if classes else {}),
         )
@@ -231,12 +231,12 @@ def _find_header(
     )
 
 
-def _part_of(row: Row) -> Part:
-    if (name := label_key(row.cells["split"])) not in PART_NAMES:
+def _split_of(row: Row) -> SplitName:
+    if (name := label_key(row.cells["split"])) not in SPLIT_NAMES:
         raise DataError(
             f"{row.path}, line {row.line:,}, has the split {name!r}. Write train, val or test."
         )
-    return PART_NAMES[name]
+    return SPLIT_NAMES[name]
 
 
 def _listing(folder: Path) -> dict[str, list[str]]:

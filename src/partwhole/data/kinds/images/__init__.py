@@ -177,7 +177,7 @@ class ImageFormat(Preprocessing):
 
 
 def _usual_size(collection: Collection) -> tuple[int, int]:
-    """The median size in the training part, shrunk in proportion to the largest default area."""
+    """The median size in the training split, shrunk in proportion to the largest default area."""
     pool = sorted(
         collection.indices("train") or range(len(collection)), key=collection.digests.__getitem__
     )
@@ -284,12 +284,12 @@ class ImageSurvey:
         )
 
     def _faintest(self) -> float | None:
-        """A held-out part that is faint throughout is on another scale, and has no say."""
+        """A held-out split that is faint throughout is on another scale, and has no say."""
         reach, faintest = abs(self.ranges).max(1), math.inf
         is_fine = np.array([dtype not in (np.uint8, bool) for dtype in self.types]) & (reach > 0)
-        for part in "train", "validation", "test":
-            own = [at for at in self.collection.indices(part) if is_fine[at]]
-            if own and (part == "train" or np.median(reach[own]) >= faintest / 2):
+        for split in "train", "validation", "test":
+            own = [at for at in self.collection.indices(split) if is_fine[at]]
+            if own and (split == "train" or np.median(reach[own]) >= faintest / 2):
                 faintest = min(faintest, float(reach[own].min()))
         return faintest if faintest < math.inf else None
 
