@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from partwhole import SettingError
-from partwhole.models import find_system
+from partwhole.models import find_system, model_names
 from partwhole.settings import read_config, updated
 
 PAPER = find_system("capsnet").preset("paper")
@@ -52,3 +53,20 @@ def test_a_broken_config_is_named(tmp_path, content, message):
     (path := tmp_path / "c.toml").write_bytes(content)
     with pytest.raises(SettingError, match=f"c.toml.*{message}"):
         read_config(path)
+
+
+def test_the_recipe_follows_the_config_and_keeps_what_the_user_changed():
+    clipped = updated(find_system("capsnet").preset("default"), {"recipe": {"clip": 5}})
+    recipe = updated(clipped, {"model": {"recipe": "paper"}}).recipe
+    assert (recipe.optimizer, recipe.schedule, recipe.clip) == ("adam", PAPER.recipe.schedule, 5)
+
+
+def test_numbers_may_be_numpys():
+    changed = updated(PAPER, {"steps": np.int64(3), "lr": np.float32(0.5), "seed": "7"})
+    assert (changed.steps, changed.lr, changed.seed) == (3, 0.5, 7) and type(changed.steps) is int
+
+
+@pytest.mark.parametrize("name", model_names())
+def test_every_preset_has_the_recipe_that_its_config_names(name):
+    for preset in find_system(name).presets.values():
+        assert preset.recipe == preset.model.training

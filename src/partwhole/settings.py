@@ -1,18 +1,18 @@
 """A run's settings, and laying the user's values over a preset."""
 
-import json
-import math
 import re
 import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, is_dataclass
-from numbers import Integral, Real
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, Generic, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
+import msgspec
+
+from partwhole.bounds import IN_WORDS, Amount, Count, CountOrZero
 from partwhole.errors import SettingError, unknown
+from partwhole.optim import Recipe
 
 BUDGETS = ("epochs", "steps", "minutes")
 READING = (
@@ -27,38 +27,23 @@ Kind = Literal["images", "signals", "texts", "shapes", "points"]
 Config = TypeVar("Config")
 
 
-def require_positive(config: object, *names: str, or_zero: bool = False) -> None:
-    """Refuse fields that are not finite and above zero. None passes; tuples are checked within."""
-    for name in names:
-        value = getattr(config, name)
-        for number in value if isinstance(value, tuple) else [value]:
-            if number is not None and not (0 < number < math.inf or (or_zero and number == 0)):
-                least = "zero or more" if or_zero else "above zero"
-                raise SettingError(f"{name.replace('_', '-')} must be {least}, but is {value}.")
-
-
-def require_dropout(share: float) -> None:
-    if not 0 <= share < 1:
-        raise SettingError(f"dropout must be from 0 to below 1, but is {share}.")
-
-
 @dataclass(frozen=True)
 class DataSettings:
     """How the data is read."""
 
     kind: Kind | None = None
     """What the items are, where the model reads several kinds. By default their shapes tell."""
-    size: tuple[int, ...] | None = None
+    size: tuple[Count, ...] | None = None
     """Resize images to one side, or to a height and a width. By default they keep their size,
     or their proportions when they are large."""
-    length: int | None = None
+    length: Count | None = None
     """Stretch signals to so many steps, by default their usual number. Or read so many tokens of
     each text, by default 512."""
     augment: Augment | None = None
     """How training items are varied. By default this follows their content."""
-    class_depth: int | None = None
+    class_depth: Count | None = None
     """How many levels of folders name a class. Deeper folders are groups that splits keep whole."""
-    points: int | None = None
+    points: Count | None = None
     """How many points each 3-D shape is sampled to. By default 1,024."""
     up: Literal["x", "y", "z"] | None = None
     """The axis that points up in the shape files. By default z."""
@@ -99,7 +84,6 @@ class DataSettings:
     """Leave out the files that cannot be read, and count them, instead of stopping."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "size", "length", "class_depth", "points")
         if self.length is not None and self.length > 65_536:
             raise SettingError(f"length must be at most 65,536, but is {self.length:,}.")
         if self.points is not None and not 2 <= self.points <= 65_536:
@@ -114,15 +98,14 @@ class DataSettings:
 class Budget:
     """How long to train. Give at most one."""
 
-    epochs: float | None = None
+    epochs: Amount | None = None
     """Train for this many passes over the data."""
-    steps: int | None = None
+    steps: Count | None = None
     """Train for this many batches."""
-    minutes: float | None = None
+    minutes: Amount | None = None
     """Train for this long, validation included."""
 
     def __post_init__(self) -> None:
-        require_positive(self, *BUDGETS)
         if len(self.budget) > 1:
             raise SettingError(f"Give one budget, not {' and '.join(self.budget)}.")
 
@@ -142,32 +125,27 @@ class Training(Budget):
     """The settings that every model has."""
 
     data: DataSettings = field(default_factory=DataSettings)
-    batch_size: int = 64
+    batch_size: Count = 64
     """Items in each step."""
-    lr: float = 3e-3
+    lr: Amount = 3e-3
     """The peak learning rate."""
-    seed: int = 0
+    seed: CountOrZero = 0
     """Decides the split, the initial weights and all other randomness."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. auto takes a CUDA GPU if there is one."""
-    devices: int = 1
+    devices: Count = 1
     """How many processes share each batch: one for each GPU, or several on a CPU."""
-    accumulate: int = 1
+    accumulate: Count = 1
     """Take each batch in this many pieces, one after another, to save memory."""
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
     """The floating-point type to train in."""
     backend: Literal["auto", "reference", "fused", "triton"] = "auto"
     """C++ kernels (fused), plain PyTorch (reference), the better of those (auto), or on a GPU,
     the unmeasured Triton kernels."""
-    log_every: int = 50
+    log_every: Count = 50
     """Steps between the lines of metrics.jsonl."""
     tensorboard: bool = False
     """Also log to the run's folder tensorboard."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "batch_size", "lr", "log_every", "devices", "accumulate")
-        require_positive(self, "seed", or_zero=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +153,23 @@ class Settings(Training, Generic[Config]):
     """Everything that decides a run. A preset is one of these."""
 
     model: Config
+    recipe: Recipe = None  # type: ignore[assignment]
+    """How it is trained. By default as the config's `training` says, or else in the usual way."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recipe is None:
+            object.__setattr__(self, "recipe", _recipe_of(self.model))
+
+    def with_model(self, model: Config) -> Self:
+        """The recipe changes wherever the new config asks for another than the old one did."""
+        before, after = (vars(_recipe_of(config)) for config in (self.model, model))
+        changed = {name: value for name, value in after.items() if value != before[name]}
+        return replace(self, model=model, recipe=replace(self.recipe, **changed))
+
+
+def _recipe_of(config: object) -> Recipe:
+    return recipe if isinstance(recipe := getattr(config, "training", None), Recipe) else Recipe()
 
 
 def updated(config: Config, values: Mapping[str, Any], prefix: str = "") -> Config:
@@ -182,10 +177,10 @@ def updated(config: Config, values: Mapping[str, Any], prefix: str = "") -> Conf
 
     Keys may use hyphens or underscores, in any letter case. A budget replaces the earlier one.
     """
-    types = get_type_hints(type(config))
+    types = get_type_hints(type(config), include_extras=True)
     names = list(vars(config))
     changes: dict[str, Any] = {}
-    for key, value in values.items():
+    for key, value in sorted(values.items(), key=lambda pair: pair[0].lower() != "model"):
         name = key.lower().replace("-", "_")
         if name not in names:
             raise unknown("setting", prefix + key, [prefix + n for n in setting_names(config)])
@@ -197,6 +192,8 @@ def updated(config: Config, values: Mapping[str, Any], prefix: str = "") -> Conf
             changes[name] = updated(current, value, f"{prefix}{name}.")
         else:
             raise SettingError(f"{prefix}{name} must be a table of settings, but is {value!r}.")
+        if name == "model" and isinstance(config, Settings):
+            config = config.with_model(changes[name])
     if isinstance(config, Budget) and any(changes.get(name) is not None for name in BUDGETS):
         changes = dict.fromkeys(BUDGETS) | changes
     return type(config)(**vars(config) | changes)
@@ -213,11 +210,11 @@ def setting_names(config: Any) -> dict[str, Any]:
     return flat
 
 
-def _converted(value: Any, kind: Any, name: str) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
+def _converted(value: Any, hint: Any, name: str) -> Any:
+    """As people type it: in any letter case, one value for several, and numbers in quotes."""
+    origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        (kind,) = set(arguments) - {NoneType}
-        return None if value is None else _converted(value, kind, name)
+        return None if value is None else _converted(value, arguments[0], name)
     if origin is Literal:
         if str(value).lower() not in arguments:
             raise unknown(name, str(value), arguments)
@@ -225,22 +222,25 @@ def _converted(value: Any, kind: Any, name: str) -> Any:
     if origin is tuple:
         several = value if isinstance(value, list | tuple) else [value]
         return tuple(_converted(one, arguments[0], name) for one in several)
-    if kind is str and isinstance(value, str | Path):
-        if re.search("[\b\t\n\f\r]", str(value)):
-            raise SettingError(f"{name} is {value!r}. {BACKSLASHES}")
-        return str(value)
-    if isinstance(value, str) and kind in (bool, int, float):  # Quoted, as spreadsheets do.
-        with suppress(ValueError):
-            value = json.loads(value.lower())
-    if kind is bool and isinstance(value, bool):
-        return value
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if kind is float and is_number:
-        return float(value)
-    if kind is int and is_number and (isinstance(value, Integral) or float(value).is_integer()):
-        return int(value)
-    expected = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-    raise SettingError(f"{name} must be {expected[kind]}, but is {value!r}.")
+    if hint is str and re.search("[\b\t\n\f\r]", str(value)):
+        raise SettingError(f"{name} is {value!r}. {BACKSLASHES}")
+    try:
+        return msgspec.convert(msgspec.to_builtins(value, enc_hook=_plain), hint, strict=False)
+    except msgspec.ValidationError as error:
+        raise SettingError(
+            f"{name} must be {IN_WORDS.get(hint, hint)}, but is {value!r}."
+        ) from error
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy number as Python's, and a path as text."""
+    return (
+        str(value)
+        if isinstance(value, Path)
+        else value.tolist()
+        if hasattr(value, "tolist")
+        else []
+    )
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import partwhole as pw
 from partwhole.data import Batch
 from partwhole.geometry import Family, Induced, NonParametric, register_family, registry
+from partwhole.models import find_system
 from partwhole.models.shared.encoders import named_layers
 
 
@@ -46,8 +47,9 @@ def test_the_published_networks():
     ],
 )
 def test_the_published_schedules(name, epoch, rate):
-    model = build(name, (3, 8, 8), preset="paper")
-    assert 0.1 * model.rate(0, epoch / {"aet": 1500, "rotnet": 200}[name]) == pytest.approx(rate)
+    schedule = find_system(name).preset("paper").recipe.schedule
+    progress = epoch / {"aet": 1500, "rotnet": 200}[name]
+    assert 0.1 * schedule.share(0, progress, 128) == pytest.approx(rate)
 
 
 def learned_from_blanks(model):

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 import partwhole as pw
 from partwhole.data import Batch
+from partwhole.models import find_system
 from partwhole.nn import capsule_length, margin_loss
 from partwhole.ops import squash
 
@@ -69,8 +70,8 @@ def test_official_primary_capsules_take_one_uniform_routing_step(leaky, divisor)
 
 
 def test_the_published_rate_decays_as_published():
-    model = build("capsnet", (1, 17, 17), preset="paper")
-    assert model.rate(4000, 4000 / 300_000) == pytest.approx(0.96**2)
+    schedule = find_system("capsnet").preset("paper").recipe.schedule
+    assert schedule.share(4000, 4000 / 300_000, 128) == pytest.approx(0.96**2)
 
 
 def test_scores_are_lengths_not_a_softmax():

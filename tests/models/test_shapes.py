@@ -35,8 +35,8 @@ def test_the_official_network():
     model = official()
     assert model.size == 22_947_072
     assert model.routing.weight.abs().max().item() == pytest.approx(0.00175, rel=0.01)
-    model.optimizer(1e-3, 16)
-    assert [model.rate(step, 0) for step in (12_499, 12_500, 10**6)] == [1, 0.7, 0.01]
+    schedule = find_system("point2spatialcapsule").preset("official").recipe.schedule
+    assert [schedule.share(step, 0, 16) for step in (12_499, 12_500, 10**6)] == [1, 0.7, 0.01]
 
 
 @pytest.mark.parametrize("task", [{}, {"task": "segment", "categories": (0, 0, 1)}])

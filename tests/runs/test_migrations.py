@@ -1,7 +1,7 @@
 """Every run in tests/stored must open in every later release, and do what it did.
 
-`python tests/runs/test_migrations.py [MODEL ...]` stores these models in today's format, and any that
-have no run yet. Never change a run that is there.
+`python tests/runs/test_migrations.py [MODEL ...]` stores these models in today's format, and any
+that have no run yet. Never change a run that is there.
 """
 
 import json

@@ -32,15 +32,16 @@ def train(words: list[str]) -> None:
     kind = make_dataclass(
         "Train", [("model", type(base.model))], bases=(flags.Train,), frozen=True, kw_only=True
     )
-    defaults = kind(MISSING, MISSING, **vars(base) | dict.fromkeys(BUDGETS))
+    offered = {name: value for name, value in vars(base).items() if name != "recipe"}
+    defaults = kind(MISSING, MISSING, **offered | dict.fromkeys(BUDGETS))
     given = flags.parse("train", kind, words, defaults)
-    settings = {name: value for name, value in asdict(given).items() if name in vars(base)}
+    settings = {name: value for name, value in asdict(given).items() if name in offered}
     run = pw.train(
         given.name,
         given.source,
         out=given.out,
         preset=given.preset,
-        config=settings | (given.budget or base.budget),
+        config=asdict(updated(base, settings | (given.budget or base.budget))),
         report=not given.no_report,
     )
     output.print_outcome(run, with_report=not given.no_report)

@@ -56,7 +56,7 @@ def compare(
         raise SettingError("compare needs --seeds of 2 or more, and --per-class above zero.")
     if odd := set(config or {}) - {"data"}:
         raise unknown("setting of compare", min(odd), ["data"])
-    budget = Budget(epochs=epochs, steps=steps, minutes=minutes).budget
+    budget = updated(Budget(), {"epochs": epochs, "steps": steps, "minutes": minutes}).budget
     written = [models] if isinstance(models, str) else models
     reading = updated(DataSettings(), (config or {}).get("data", {}))
     collection, kind = open_as_one_of(data, kinds_for(written), reading)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torch import nn
 
 from partwhole.nn.backbones import alexnet_block, dense_block, global_average, nin_block
+from partwhole.optim import Schedule
 
 Shape = tuple[int, ...]
 """Of one item's features: a vector's length, or a map's channels, height and width."""
@@ -54,24 +55,21 @@ def remainder_head(shape: Shape, classes: int, layer: str) -> nn.Module:
     )
 
 
-class Recipe(NamedTuple):
+class Fitting(NamedTuple):
     batch_size: int
     lr: float
-    epochs: int
-    factor: float
-    drops: tuple[int, ...]
-    """The epochs at which the rate is multiplied by `factor`."""
+    schedule: Schedule
 
 
 class Head(NamedTuple):
     build: Callable[[Shape, int, str], nn.Module]
-    recipe: Recipe
+    fitting: Fitting
     needs_map: bool
 
 
-CIFAR = Recipe(128, 0.1, 200, 0.1, (100, 150))
-IMAGENET_LINEAR = Recipe(192, 0.01, 65, 0.2, (5, 25, 45))
-IMAGENET_NONLINEAR = Recipe(192, 0.01, 50, 0.2, (20, 30, 40))
+CIFAR = Fitting(128, 0.1, Schedule(decay=0.1, epochs=200, drops=(100, 150)))
+IMAGENET_LINEAR = Fitting(192, 0.01, Schedule(decay=0.2, epochs=65, drops=(5, 25, 45)))
+IMAGENET_NONLINEAR = Fitting(192, 0.01, Schedule(decay=0.2, epochs=50, drops=(20, 30, 40)))
 
 HEADS = {
     **{f"{n + 1}fc": Head(partial(dense_head, hidden=n), CIFAR, False) for n in range(3)},

@@ -14,7 +14,8 @@ from partwhole.evaluation.classification import accuracy
 from partwhole.evaluation.heads import Head
 from partwhole.evaluation.probes import linear_probe
 from partwhole.evaluation.retrieval import majority_vote, nearest
-from partwhole.nn.sgd import nesterov, stepped
+from partwhole.optim import Recipe
+from partwhole.optim.following import build_optimizer, set_rates
 
 Features = Callable[[Tensor], Tensor]
 """From a batch of inputs to frozen features."""
@@ -50,13 +51,16 @@ def head_accuracy(
 ) -> float:
     """Train a head on shifted and mirrored images, and score its last weights."""
     assert train.classes and test.labels is not None
-    recipe, size = head.recipe, max(min(head.recipe.batch_size, len(train)), 2)
+    size, lr, schedule = head.fitting
+    recipe, size = Recipe("nesterov", 5e-4, schedule), max(min(size, len(train)), 2)
     shape = tuple(features(next(train.batches(1)).inputs).shape[1:])
     network = head.build(shape, len(train.classes), layer).to(train.device)
-    optimizer, steps = nesterov(network, recipe.lr), math.ceil(epochs * len(train) / size)
+    optimizer, steps = (
+        build_optimizer(recipe, network, lr, size),
+        math.ceil(epochs * len(train) / size),
+    )
     for step, indices in zip(range(steps), _shuffled(len(train), size), strict=False):
-        rate = stepped(step / steps, recipe.epochs, recipe.factor, *recipe.drops)
-        optimizer.param_groups[0]["lr"] = recipe.lr * rate
+        set_rates(recipe, network, optimizer, step, step / steps, size)
         inputs, labels = (batch := train.batch(indices)).inputs, batch.labels
         assert labels is not None
         if isinstance(train.preprocessing, ImageFormat):

@@ -16,7 +16,6 @@ from partwhole.figures import Figure
 from partwhole.figures.parses import Parse
 from partwhole.models.shared.encoders import Encoder, named_layers, output_of
 from partwhole.ops import Backend
-from partwhole.optim.optimizers import MuonAdamW, muon_groups
 
 Metrics = dict[str, float]
 Evaluation = dict[str, Any]
@@ -125,25 +124,6 @@ class Model(nn.Module, ABC):
 
     def check_items(self, train: Source) -> None:
         """Refuse, before anything is written, items that this model cannot learn from."""
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        """The budget when neither the user nor the preset gives one."""
-        return min(max(30 * steps_per_epoch, 300), 6000)
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        return MuonAdamW(muon_groups(self, (nn.Conv2d,)), lr, weight_decay=0.05)
-
-    @property
-    def largest_gradient(self) -> float | None:
-        """The norm that the gradient is clipped to, if any."""
-        return None
-
-    def rate(self, step: int, progress: float) -> float:
-        """The share of the peak learning rate: warm up, hold for a third, then fall to zero.
-
-        `step` counts from 0, and `progress` runs from 0 to 1, in each phase of training.
-        """
-        return min((step + 1) / 30, 1, 1.5 * (1 - progress))
 
     def fetch(self) -> None:
         """Take pretrained weights before a first step. A saved run never needs them again."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -15,10 +14,8 @@ from partwhole.evaluation.decisions import best_threshold
 from partwhole.figures import Counts, Figure, Gallery
 from partwhole.figures.trees import item_name
 from partwhole.models.base import Evaluation, Metrics, Model, Task
-from partwhole.models.shared.configs import is_timm
 from partwhole.models.shared.similar import embedding_map, spaced
 from partwhole.nn.losses import class_mask
-from partwhole.optim.optimizers import MuonAdamW, muon_groups
 from partwhole.tasks import classify
 
 MISTAKES_SHOWN, EXAMPLES = 24, 12
@@ -170,45 +167,3 @@ class Classifier(Model):
             worst,
             notes,
         )
-
-
-class FineTuner(Classifier):
-    """A classifier whose config is a `StartConfig`. A pretrained encoder learns more slowly."""
-
-    several_labels = True
-
-    def _pretrained(self) -> nn.Module | None:
-        encoder = self.shared_encoder()
-        return (
-            encoder.module if encoder and (self.config.init or is_timm(encoder.backbone)) else None
-        )
-
-    @property
-    def _encoder_rate(self) -> float:
-        rate: float | None = self.config.encoder_rate
-        return (0.15 if is_timm(self.config.backbone) else 0.3) if rate is None else rate
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        if is_timm(self.config.backbone):
-            return min(max(10 * steps_per_epoch, 70), 2000)
-        return super().default_steps(steps_per_epoch)
-
-    def train(self, mode: bool = True) -> Self:
-        """A frozen encoder keeps its batch-norm statistics too."""
-        super().train(mode)
-        if (pretrained := self._pretrained()) is not None and self._encoder_rate == 0:
-            pretrained.eval().requires_grad_(False)
-        return self
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if (pretrained := self._pretrained()) is None:
-            return super().optimizer(lr, batch_size)
-        slow = set(pretrained.parameters())
-        groups = [
-            group | {"params": [p for p in group["params"] if (p in slow) == is_slow], "lr": rate}
-            for group in muon_groups(self, (nn.Conv2d,))
-            for is_slow, rate in ((False, lr), (True, lr * self._encoder_rate))
-        ]
-        if is_timm(self.config.backbone):  # Orthogonalising its weights would double a step.
-            groups[-1]["muon"] = False
-        return MuonAdamW(groups, lr, weight_decay=0.05)

@@ -1,12 +1,12 @@
 """Optimisers that torch lacks."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from jaxtyping import Float
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.adamw import adamw
 
 
@@ -70,16 +70,6 @@ class MuonAdamW(torch.optim.Optimizer):
             eps=1e-8,
             maximize=False,
         )
-
-
-def muon_groups(
-    model: nn.Module, kinds: tuple[type[nn.Module], ...], but: Sequence[Tensor] = ()
-) -> list[dict[str, Any]]:
-    """Muon for the weights of every layer of these kinds but the first, and AdamW for the rest."""
-    weights = [m.get_parameter("weight") for m in model.modules() if isinstance(m, kinds)][1:]
-    taken = {id(parameter) for parameter in [*weights, *but]}
-    rest = [parameter for parameter in model.parameters() if id(parameter) not in taken]
-    return [{"params": rest}, {"params": weights, "muon": True}]
 
 
 class TensorFlowRMSProp(torch.optim.Optimizer):

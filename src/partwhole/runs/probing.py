@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from partwhole.bounds import Amount
 from partwhole.data import Source
 from partwhole.errors import SettingError, unknown
 from partwhole.evaluation import protocols
@@ -15,7 +16,6 @@ from partwhole.evaluation.probes import pooled
 from partwhole.models.base import Metrics, Model
 from partwhole.models.shared.encoders import named_layers
 from partwhole.seeding import seeded
-from partwhole.settings import require_positive
 
 PROBES = ("linear", "knn", *HEADS)
 USUAL_EPOCHS, LEAST_STEPS = 10, 200
@@ -26,10 +26,9 @@ class Probing:
     probe: str | None = None
     """One of `PROBES`, or None for both the linear probe and nearest neighbours."""
     layer: str | None = None
-    epochs: float | None = None
+    epochs: Amount | None = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "epochs")
         if self.probe not in (None, *PROBES):
             raise unknown("probe", str(self.probe), PROBES)
         if self.epochs and self.probe not in HEADS:
@@ -83,7 +82,7 @@ class Probing:
                 f"The probe {self.probe} needs a feature map, and the layer {layer} gives vectors."
                 "\nName a convolutional --layer, or choose linear, knn, 1fc, 2fc or 3fc."
             )
-        least = LEAST_STEPS * min(head.recipe.batch_size / len(train), 1)
+        least = LEAST_STEPS * min(head.fitting.batch_size / len(train), 1)
         epochs = self.epochs or max(USUAL_EPOCHS, least)
         with seeded(0, device=train.device):
             return protocols.head_accuracy(features, train, test, head, layer, epochs)

@@ -29,7 +29,7 @@ from partwhole.runs.learned import read_learned
 from partwhole.runs.probing import Probing
 from partwhole.runs.scoring import Scoring, disturbed
 from partwhole.seeding import seeded
-from partwhole.settings import READING
+from partwhole.settings import READING, updated
 from partwhole.tasks.classify import calls_of
 
 
@@ -209,7 +209,9 @@ class Run:
         """
         probing = None
         if (probe, layer, epochs) != (None, None, None):
-            probing = Probing(probe and probe.lower(), layer and layer.lower(), epochs)
+            probing = updated(
+                Probing(probe and probe.lower(), layer and layer.lower()), {"epochs": epochs}
+            )
             probing.layer_of(self.model)
         if odd := reading.keys() - READING:
             raise unknown("setting of evaluate", min(odd), READING)

@@ -17,6 +17,7 @@ from partwhole.distributed import Processes
 from partwhole.errors import Diverged, Interrupted, RunError
 from partwhole.evaluation.classification import beats_guessing
 from partwhole.models.base import Metrics, Model
+from partwhole.optim.following import build_optimizer, set_rates, set_training
 from partwhole.runs.folder import RunFolder, save_tensors
 from partwhole.seeding import seeded
 from partwhole.settings import Settings
@@ -60,8 +61,8 @@ class Trainer:
             and not train.has_point_labels
         ):
             self.pool = balanced_pool(train.labels)
-        optimizer = model.to(fabric.device).train().optimizer(settings.lr, settings.batch_size)
-        self.peak_rates = [group["lr"] for group in optimizer.param_groups]
+        set_training(settings.recipe, model.to(fabric.device))
+        optimizer = build_optimizer(settings.recipe, model, settings.lr, settings.batch_size)
         self.state = State()
         if folder.checkpoint.exists():
             self.state = load_checkpoint(folder.checkpoint, model, optimizer)
@@ -142,11 +143,9 @@ class Trainer:
 
     def step(self, progress: float) -> Metrics:
         """Train on one batch, and return its losses."""
-        state = self.state
-        start = time.perf_counter()
-        rate = self.model.rate(state.step - state.phase_step, progress)
-        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
-            group["lr"] = peak * rate
+        state, recipe, start = self.state, self.settings.recipe, time.perf_counter()
+        step = state.step - state.phase_step
+        set_rates(recipe, self.model, self.optimizer, step, progress, self.settings.batch_size)
         # Weights are known to be good only once they have given a finite loss.
         weights = self._copy_weights() if state.step % 20 == 0 else None
         values = self._gradients(progress)
@@ -154,7 +153,7 @@ class Trainer:
             self._diverged()
         if weights is not None:
             self.last_good = state.step, weights
-        if (most := self.model.largest_gradient) is not None:
+        if (most := recipe.clip) is not None:
             self.fabric.clip_gradients(
                 self.wrapped, self.optimizer, max_norm=most, error_if_nonfinite=False
             )
@@ -201,7 +200,7 @@ class Trainer:
         with torch.no_grad(), seeded(self.settings.seed, device=self.train.device):
             self.processes.follow(self.model)
             yield
-        self.model.train()
+        set_training(self.settings.recipe, self.model)
 
     def _validate(self) -> Metrics:
         start = time.monotonic()

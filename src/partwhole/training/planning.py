@@ -21,6 +21,7 @@ from partwhole.extras import require_extra
 from partwhole.machine import gigabytes
 from partwhole.models import find_system, model_names
 from partwhole.models.base import Model
+from partwhole.optim.following import set_training
 from partwhole.runs.learned import inherited
 from partwhole.runs.record import Record, package_versions
 from partwhole.seeding import seeded
@@ -79,6 +80,7 @@ class Job:
             )
         if settings.tensorboard:
             require_extra("torch.utils.tensorboard", "tensorboard", "--tensorboard")
+        set_training(settings.recipe, model)
         model.check_items(self.train)
         needed = require_fit(model, self.train, settings, processes)
         train, validation, test = (
@@ -174,7 +176,9 @@ def plan(
         model.check(len(split.train), settings.batch_size)
     load_pretrained(model, pretrained)
     if not settings.budget:
-        steps = model.default_steps(steps_per_epoch(len(split.train), settings.batch_size))
+        steps = settings.recipe.default_steps(
+            steps_per_epoch(len(split.train), settings.batch_size)
+        )
         record = replace(record, settings=replace(record.settings, steps=steps))
     learned = data.before | checked.learned(split.exposures(chooses_weights=model.supervised))
     return replace(Job.load(record, model, collection, device), learned=learned)

@@ -28,7 +28,7 @@ class Pretrained:
             raise SettingError("A pretrained encoder needs the default preset.")
         given = settings.data
         data = replace(given, size=given.size or self.size, augment=given.augment or self.augment)
-        return replace(settings, model=replace(settings.model, **self.fields), data=data)
+        return replace(settings.with_model(replace(settings.model, **self.fields)), data=data)
 
     def suit_images(self, images: Preprocessing) -> Preprocessing:
         if not isinstance(images, ImageFormat):

@@ -26,11 +26,10 @@ from partwhole.geometry import (
 )
 from partwhole.geometry.projective import CORNERS
 from partwhole.geometry.warps import Outside
-from partwhole.models.aet.config import AETConfig
+from partwhole.models.aet import AETConfig
 from partwhole.models.base import Metrics, Task
 from partwhole.models.shared.backbones import Views
 from partwhole.models.shared.pretext import Pretext
-from partwhole.nn.sgd import stepped
 
 log = logging.getLogger("partwhole")
 
@@ -145,12 +144,6 @@ class AET(Pretext):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         pairs = self.pairs(batch.inputs, self.config.copies)
         return {"loss": self.error(pairs, self.decode(pairs))}
-
-    def rate(self, step: int, progress: float) -> float:
-        if self.config.recipe == "fast" or self.config.backbone == "alexnet":
-            return super().rate(step, progress)
-        late = max(1500 * progress - 1000, 0)
-        return stepped(progress, 1500, 0.2, 240, 480, 640, 800) - 3e-6 * late
 
     def _is_registered(self) -> bool:
         try:

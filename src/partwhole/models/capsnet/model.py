@@ -1,6 +1,5 @@
-"""CapsNet's network and recipe."""
+"""CapsNet's network."""
 
-import math
 from dataclasses import replace
 
 import torch
@@ -11,9 +10,7 @@ from partwhole.data import SignalFormat
 from partwhole.errors import SettingError
 from partwhole.figures import trees
 from partwhole.models.base import Task
-from partwhole.models.capsnet.config import CapsNetConfig
-from partwhole.models.classifier import FineTuner
-from partwhole.models.shared.adam import PublishedAdam
+from partwhole.models.capsnet import CapsNetConfig
 from partwhole.models.shared.encoders import Encoder
 from partwhole.models.shared.stems import default_stem, feature_size
 from partwhole.models.shared.vectors import VectorClassifier, decoder_defaults
@@ -22,7 +19,7 @@ from partwhole.nn.backbones import output_shape, published_stem
 from partwhole.settings import updated
 
 
-class CapsNet(PublishedAdam, FineTuner, VectorClassifier):
+class CapsNet(VectorClassifier):
     """Convolutions, primary capsules, a routed capsule for each class, and a decoder."""
 
     config: CapsNetConfig
@@ -124,7 +121,3 @@ class CapsNet(PublishedAdam, FineTuner, VectorClassifier):
         return trees.field_centres(
             [*self.stem, self.primary.conv], self.grid, self.task.image_shape[1:]
         )
-
-    def published_rate(self, step: int, progress: float) -> float:
-        # The published 0.96 for every 2,000 of 300,000 steps, stretched over the budget.
-        return math.pow(0.96, 150 * progress)

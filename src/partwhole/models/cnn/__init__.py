@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from partwhole.bounds import AmountOrZero, Count, Dropout, Share
 from partwhole.errors import SettingError
 from partwhole.models import System
-from partwhole.models.shared.configs import BackboneConfig, StartConfig, on_imagenet, require_view
-from partwhole.settings import DataSettings, Settings, require_dropout, require_positive
+from partwhole.models.shared.configs import BackboneConfig, StartConfig, by_nesterov, on_imagenet
+from partwhole.optim import Recipe
+from partwhole.settings import DataSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -20,24 +22,28 @@ class CNNConfig(StartConfig):
     """The convolutions, written as for capsnet. By default they are capsnet's own, or aet's."""
     top: str = BackboneConfig.top
     """The fast backbone's convolutions after its stem."""
-    hidden: int | None = None
+    hidden: Count | None = None
     """The width of the dense layer. By default it matches capsnet's number of parameters."""
-    dropout: float = 0.2
+    dropout: Dropout = 0.2
     """The share of the dense layer's inputs that training drops."""
-    view: float = 1.0
+    view: Share = 1.0
     """The share of each side that the published recipe crops in training."""
-    jitter: float = 0.125
+    jitter: AmountOrZero = 0.125
     """How far that crop moves from the centre, as a share of the side."""
     recipe: Literal["fast", "published"] = "fast"
     """Decides the optimiser, the schedule, the crops and label smoothing."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "hidden")
-        require_view(self)
-        require_dropout(self.dropout)
         if self.backbone and self.hidden:
             raise SettingError("With a backbone, cnn has no dense layer. Leave out hidden.")
+
+    @property
+    def training(self) -> Recipe:
+        return (
+            self.fine_tuned(self.backbone)
+            if self.recipe == "fast"
+            else by_nesterov(Recipe(), self.backbone)
+        )
 
 
 _NIN = Settings(

@@ -9,23 +9,24 @@ from torch import Tensor, nn
 from partwhole.data import Batch, SignalFormat
 from partwhole.errors import SettingError
 from partwhole.models.base import Inference, Task
-from partwhole.models.capsnet.config import CapsNetConfig
+from partwhole.models.capsnet import CapsNetConfig
 from partwhole.models.capsnet.model import CapsNet
-from partwhole.models.classifier import FineTuner, LinearHead
+from partwhole.models.classifier import Classifier, LinearHead
 from partwhole.models.cnn import CNNConfig
-from partwhole.models.shared.backbones import PublishedRecipe, Views, build_backbone, fast_stem
+from partwhole.models.shared.backbones import Views, build_backbone, fast_stem
 from partwhole.models.shared.encoders import Encoder
 from partwhole.models.shared.stems import default_stem
 from partwhole.nn import Stem
 
 
-class CNN(PublishedRecipe, FineTuner):
+class CNN(Classifier):
     """CapsNet's convolutions, with two dense layers where it has routing and a decoder.
 
     With a backbone, it is that under one linear layer.
     """
 
     config: CNNConfig
+    several_labels = True
     also_reads = (SignalFormat,)
 
     @classmethod

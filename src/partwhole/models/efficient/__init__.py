@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from partwhole.bounds import AmountOrZero, Count
 from partwhole.models import System
-from partwhole.settings import DataSettings, Settings, require_positive
+from partwhole.optim import Recipe, Schedule
+from partwhole.settings import DataSettings, Settings
+
+ADAM = Recipe().by("adam", 0, Schedule(decay=0.97, epochs=150, floor=0.1))
 
 
 @dataclass(frozen=True)
@@ -13,24 +17,24 @@ class EfficientConfig:
 
     stem: str | None = None
     """The convolutions, written as for capsnet. By default they follow the image size."""
-    primary_dim: int = 8
+    primary_dim: Count = 8
     """Numbers in a primary capsule. The stem's last channels are cut into these."""
-    class_dim: int = 16
+    class_dim: Count = 16
     """Numbers in a class capsule."""
     routing: str = "self-attention"
     """As for capsnet."""
-    decoder: tuple[int, ...] = (128, 256)
+    decoder: tuple[Count, ...] = (128, 256)
     """The widths of the decoder's hidden layers."""
-    decoder_shrink: int | None = None
+    decoder_shrink: Count | None = None
     """As for capsnet."""
-    reconstruction_weight: float | None = None
+    reconstruction_weight: AmountOrZero | None = None
     """As for capsnet."""
     recipe: Literal["fast", "paper"] = "fast"
     """Decides padding, the order of ReLU and batch norm, initial weights and the optimiser."""
 
-    def __post_init__(self) -> None:
-        require_positive(self, "primary_dim", "class_dim", "decoder", "decoder_shrink")
-        require_positive(self, "reconstruction_weight", or_zero=True)
+    @property
+    def training(self) -> Recipe:
+        return Recipe() if self.recipe == "fast" else ADAM
 
 
 _PAPER = Settings(

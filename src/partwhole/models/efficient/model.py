@@ -1,4 +1,4 @@
-"""Efficient-CapsNet's network and recipe."""
+"""Efficient-CapsNet's network."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from partwhole.errors import SettingError
 from partwhole.models.base import Task
 from partwhole.models.efficient import EfficientConfig
-from partwhole.models.shared.adam import PublishedAdam
 from partwhole.models.shared.stems import default_stem, feature_size
 from partwhole.models.shared.vectors import VectorClassifier, decoder_defaults
 from partwhole.nn import MaskedDecoder, RoutedCapsules, Stem, exponential_squash
@@ -17,7 +16,7 @@ from partwhole.ops.numerics import widened
 from partwhole.settings import updated
 
 
-class EfficientCapsNet(PublishedAdam, VectorClassifier):
+class EfficientCapsNet(VectorClassifier):
     """A kernel as large as the map pools each channel, and the results are cut into parts."""
 
     config: EfficientConfig
@@ -72,7 +71,3 @@ class EfficientCapsNet(PublishedAdam, VectorClassifier):
         return exponential_squash(
             torch.unflatten(self.norm(widened(pooled)), 1, (-1, self.config.primary_dim))
         )
-
-    def published_rate(self, step: int, progress: float) -> float:
-        # The published 0.97 for each of 150 epochs, stretched over the budget.
-        return max(math.pow(0.97, 150 * progress), 0.1)

@@ -3,8 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from partwhole.bounds import Count
 from partwhole.models import System
-from partwhole.settings import DataSettings, Settings, require_positive
+from partwhole.optim import Recipe, Schedule
+from partwhole.settings import DataSettings, Settings
+
+ADAM = Recipe().by("adam", 2e-7, Schedule(decay=0.96, epochs=30))
+"""The published penalty of 1e-7 on squared weights, and 0.96 for every 20,000 steps."""
 
 
 @dataclass(frozen=True)
@@ -13,20 +18,21 @@ class MatrixConfig:
 
     stem: str | None = None
     """The convolutions, written as for capsnet. By default they follow the image size."""
-    primary_types: int = 8
+    primary_types: Count = 8
     """Primary capsules at each position."""
     capsules: str | None = None
     """The convolutional capsule layers, such as 3/2x8,3x8: KERNEL[/STRIDE]xTYPES. By default
     as many as bring the grid down to 3 x 3."""
-    iterations: int = 2
+    iterations: Count = 2
     """Rounds of EM. One means uniform couplings."""
     detach: bool = True
     """Send gradients through the last round only."""
     recipe: Literal["fast", "paper"] = "fast"
     """Decides padding, batch norm, the activation, the margin's rise and the optimiser."""
 
-    def __post_init__(self) -> None:
-        require_positive(self, "primary_types", "iterations")
+    @property
+    def training(self) -> Recipe:
+        return Recipe() if self.recipe == "fast" else ADAM
 
 
 _PAPER = Settings(

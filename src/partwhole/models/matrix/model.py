@@ -1,4 +1,4 @@
-"""The network and recipe of matrix capsules."""
+"""The network of matrix capsules."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,6 @@ from partwhole.figures import Figure, trees
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import Classifier
 from partwhole.models.matrix import MatrixConfig
-from partwhole.models.shared.adam import PublishedAdam
 from partwhole.models.shared.stems import default_stem, feature_size
 from partwhole.nn import MatrixCapsules, MatrixGrid, PrimaryMatrices, Stem, spread_loss
 from partwhole.nn.stem import parse_blocks
@@ -29,11 +28,10 @@ def _default_capsules(rows: int, columns: int) -> str:
     return ",".join(layers) or "1x8"
 
 
-class MatrixCapsNet(PublishedAdam, Classifier):
+class MatrixCapsNet(Classifier):
     """Convolutions, primary capsules, convolutional capsules, and a capsule for each class."""
 
     config: MatrixConfig
-    penalty = 1e-7
     score_meaning = (
         "A score is the activation of a class's capsule, from 0 to 1. Scores need not sum to 1."
     )
@@ -110,10 +108,6 @@ class MatrixCapsNet(PublishedAdam, Classifier):
                 self.infer(batch.inputs).scores, batch.labels, self.margin(progress)
             )
         }
-
-    def published_rate(self, step: int, progress: float) -> float:
-        # The published 0.96 for every 20,000 steps, stretched over the budget.
-        return math.pow(0.96, 30 * progress)
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         images, couplings = source.batch(examples).inputs, list[Tensor]()

@@ -13,11 +13,10 @@ from partwhole.errors import SettingError
 from partwhole.figures import Figure, Sheet
 from partwhole.models.base import Task
 from partwhole.models.classifier import LENGTHS, PROBABILITIES
-from partwhole.models.point2spatialcapsule.config import SpatialCapsuleConfig
+from partwhole.models.point2spatialcapsule import SpatialCapsuleConfig
 from partwhole.models.point2spatialcapsule.segmenter import Level, Segmenter
 from partwhole.models.shapes.base import Seen, ShapeModel
 from partwhole.models.shapes.pictures import draw
-from partwhole.models.shared.adam import PublishedAdam
 from partwhole.nn import (
     FeatureSpatialCapsules,
     MultiScaleGrouping,
@@ -31,10 +30,8 @@ from partwhole.nn.grouping import pointwise
 from partwhole.ops import chamfer_distance, nearest_neighbors
 from partwhole.ops.points import take
 
-SAMPLES_BETWEEN_DECAYS = 200_000
 
-
-class Point2SpatialCapsule(PublishedAdam, ShapeModel):
+class Point2SpatialCapsule(ShapeModel):
     """Two levels of local features, soft clusters of them, and a capsule for each class."""
 
     config: SpatialCapsuleConfig
@@ -182,14 +179,6 @@ class Point2SpatialCapsule(PublishedAdam, ShapeModel):
             else batch.labels
         )
         return batch._replace(inputs=take(batch.inputs, places), labels=labels)
-
-    def published_rate(self, step: int, progress: float) -> float:
-        """The published schedule counts samples, and sets batch norm's momentum too."""
-        decays = step * self.batch_size // SAMPLES_BETWEEN_DECAYS
-        for module in self.modules():
-            if isinstance(module, nn.BatchNorm1d):
-                module.momentum = max(0.5 ** (decays + 1), 0.01)
-        return max(0.7**decays, 0.01)
 
     def workings(self, clouds: Tensor) -> Iterator[Figure]:
         if self.config.pooling == "max":

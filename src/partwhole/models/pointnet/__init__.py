@@ -2,25 +2,25 @@
 
 from dataclasses import dataclass
 
+from partwhole.bounds import Count
 from partwhole.errors import SettingError
 from partwhole.models import System
-from partwhole.models.shapes.config import ShapeConfig
-from partwhole.settings import Settings, require_positive
+from partwhole.models.shapes import ShapeConfig
+from partwhole.settings import Settings
 
 
 @dataclass(frozen=True)
 class PointNetConfig(ShapeConfig):
     """The network."""
 
-    widths: tuple[int, ...] = (64, 128, 256)
+    widths: tuple[Count, ...] = (64, 128, 256)
     """The widths of the MLP on each point."""
-    hidden: tuple[int, ...] = (256, 256)
+    hidden: tuple[Count, ...] = (256, 256)
     """The widths of the dense layers after the maximum."""
-    sampled: int = 256
+    sampled: Count = 256
     """How many points, spread by farthest-point sampling, enter the maximum."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "widths", "hidden", "sampled")
         if not (self.widths and self.hidden):
             raise SettingError("widths and hidden need at least one number each.")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
-from torch import Tensor, nn
+from torch import Tensor
 
 from partwhole.data import Batch, PointSetFormat, Source
 from partwhole.evaluation.clustering import point_accuracy
@@ -17,11 +17,10 @@ from partwhole.figures.parses import Parse, objects_of, parts_of
 from partwhole.geometry import compose, invert, pose_map, transform_points
 from partwhole.geometry.poses import from_entries
 from partwhole.models.base import Evaluation, Inference, Metrics, Model, Task
+from partwhole.models.scae import ConstellationConfig
 from partwhole.models.scae.collages import collage_loss, find_pieces, make_collages
-from partwhole.models.scae.config import ConstellationConfig
-from partwhole.models.scae.published import initialise_as_published, published_optimizer
+from partwhole.models.scae.published import initialise_as_published
 from partwhole.nn import Objects, SetTransformer, VoteDecoder, vote_mixture
-from partwhole.optim.optimizers import MuonAdamW, muon_groups
 
 Sets = Float[Tensor, "batch points 3"]
 
@@ -149,21 +148,6 @@ class ConstellationAutoencoder(Model):
             total = terms["points"] + config.lone_weight * terms["lone"]
         terms["deformation"] = view.objects.deformation.mean()
         return {"loss": total + config.deformation_weight * terms["deformation"], **terms}
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        return 10_000
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if not self.fast:
-            return published_optimizer(self, lr, batch_size)
-        return MuonAdamW(muon_groups(self, (nn.Linear,)), lr, weight_decay=0.01)
-
-    @property
-    def largest_gradient(self) -> float | None:
-        return 10 if self.fast else None
-
-    def rate(self, step: int, progress: float) -> float:
-        return super().rate(step, progress) if self.fast else 1
 
     def infer(self, inputs: Sets) -> Inference:
         grouping = self.group(inputs)

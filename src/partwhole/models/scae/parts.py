@@ -16,15 +16,13 @@ from partwhole.figures.parses import Parse, objects_of, parts_of
 from partwhole.geometry import pixel_grid, pose_map
 from partwhole.models.base import Metrics, Task
 from partwhole.models.clusterer import Clusterer
-from partwhole.models.scae import pictures
+from partwhole.models.scae import PartConfig, pictures
 from partwhole.models.scae.canvas import Images, has_light_background, on_canvas, sobel_edges
-from partwhole.models.scae.config import PartConfig
-from partwhole.models.scae.published import initialise_as_published, published_optimizer
+from partwhole.models.scae.published import initialise_as_published
 from partwhole.nn import AttentionPooling, Parts, Stem, TemplateDecoder
 from partwhole.nn.stem import halvings
 from partwhole.nn.votes import noisy
 from partwhole.ops import Backend
-from partwhole.optim.optimizers import MuonAdamW, muon_groups
 
 LEAST_USE, IDLE_WEIGHT, PART_DROPOUT = 0.5, 100, 0.1
 
@@ -166,23 +164,6 @@ class PartAutoencoder(Clusterer):
             len(b.inputs) * float(self.image_loss(*self.see(b.inputs))) for b in source.batches()
         )
         return {"image_loss": total / len(source)}
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        return min(max(40 * steps_per_epoch, 600), 8000)
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if self.config.recipe != "fast":
-            return published_optimizer(self, lr, batch_size)
-        maps = [p for name, p in self.decoder.named_parameters() if name in ("logits", "alpha")]
-        groups = muon_groups(self, (nn.Conv2d, nn.Linear), but=maps)
-        return MuonAdamW([*groups, {"params": maps, "lr": 5 * lr}], lr, weight_decay=0)
-
-    @property
-    def largest_gradient(self) -> float | None:
-        return 200 if self.config.recipe == "fast" else None
-
-    def rate(self, step: int, progress: float) -> float:
-        return min((step + 1) / 50, 1, 3 * (1 - progress)) if self.config.recipe == "fast" else 1
 
     def explain(self, parts: Parts) -> tuple[Tensor, Tensor, Tensor]:
         """Object poses and presences, and each part's owner or -1. Parts alone have no objects."""

@@ -1,4 +1,4 @@
-"""How the authors' code initialises and optimises, for the `paper` and `official` presets."""
+"""How the authors' code initialises, for the `paper` and `official` presets."""
 
 import math
 
@@ -6,7 +6,6 @@ import torch
 from torch import nn
 
 from partwhole.nn import CapsuleLinear, SetTransformer
-from partwhole.optim.optimizers import TensorFlowRMSProp
 
 
 @torch.no_grad()
@@ -23,7 +22,3 @@ def initialise_as_published(model: nn.Module) -> None:
         elif isinstance(module, SetTransformer):
             bound = math.sqrt(6 / sum(module.queries.shape))
             module.queries.uniform_(-bound, bound)
-
-
-def published_optimizer(model: nn.Module, lr: float, batch_size: int) -> torch.optim.Optimizer:
-    return TensorFlowRMSProp(model.parameters(), lr, epsilon=0.01 / batch_size**2)

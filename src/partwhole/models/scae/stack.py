@@ -14,9 +14,9 @@ from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
 from partwhole.geometry import pose_map
 from partwhole.models.base import Task
+from partwhole.models.scae import StackConfig
 from partwhole.models.scae.agreement import find_partners, pixel_features, second_views
 from partwhole.models.scae.canvas import Images
-from partwhole.models.scae.config import StackConfig
 from partwhole.models.scae.parts import PartAutoencoder
 from partwhole.models.scae.published import initialise_as_published
 from partwhole.nn import (

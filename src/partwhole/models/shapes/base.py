@@ -24,7 +24,6 @@ from partwhole.models.shapes.categories import find_parts
 from partwhole.models.shared.robustness import charts, curves
 from partwhole.models.shared.similar import neighbour_rows, spaced
 from partwhole.ops.points import farthest_points, take
-from partwhole.optim.optimizers import MuonAdamW
 from partwhole.tasks import classify
 
 ITEMS_FOR_RETRIEVAL = 10_000
@@ -82,12 +81,6 @@ class ShapeModel(Classifier):
     def check(self, count: int, batch_size: int) -> None:
         if min(count, batch_size) < 2:
             raise SettingError("Batch norm needs batches of at least two shapes.")
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        return min(max(60 * steps_per_epoch, 300), 20_000)
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        return MuonAdamW([{"params": list(self.parameters())}], lr, weight_decay=0.05)
 
     def farthest(self, clouds: Tensor, count: int) -> Tensor:
         """Rows by farthest-point sampling, which in training starts from a random one."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from partwhole.geometry import resample
 from partwhole.geometry.families import matrices
 from partwhole.geometry.warps import Outside
-from partwhole.models.base import Model, Task
+from partwhole.models.base import Task
 from partwhole.models.shared.configs import is_timm
 from partwhole.nn.backbones import (
     Backbone,
@@ -19,7 +19,6 @@ from partwhole.nn.backbones import (
     network_in_network,
 )
 from partwhole.nn.pretrained import PretrainedStem
-from partwhole.nn.sgd import nesterov, stepped
 from partwhole.nn.stem import halvings
 
 
@@ -33,23 +32,6 @@ def build_backbone(name: str, stem: str | None, top: str, shape: Shape, task: Ta
     if is_timm(name):
         return Backbone(PretrainedStem(name), global_average(), shape)
     return network_in_network(shape, task.backend) if name == "nin" else alexnet(shape)
-
-
-class PublishedRecipe(Model):
-    """Trains by SGD where the config's `recipe` is "published", and otherwise as usual."""
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        if self.config.recipe == "fast":
-            return super().optimizer(lr, batch_size)
-        return nesterov(self, lr)
-
-    def rate(self, step: int, progress: float) -> float:
-        """AET's schedule for AlexNet, and RotNet's for the others."""
-        if self.config.recipe == "fast":
-            return super().rate(step, progress)
-        if self.config.backbone == "alexnet":
-            return stepped(progress, 200, 0.1, 100, 150)
-        return stepped(progress, 200, 0.2, 60, 120, 160)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from partwhole.data import Source
 from partwhole.errors import DataError
 from partwhole.evaluation.probes import cross_validated_accuracy, pooled
 from partwhole.figures import Figure
-from partwhole.models.base import Inference, Metrics, Task
-from partwhole.models.shared.backbones import PublishedRecipe, Views, build_backbone, fast_stem
+from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.models.shared.backbones import Views, build_backbone, fast_stem
 from partwhole.models.shared.configs import BackboneConfig
 from partwhole.models.shared.encoders import Encoder
 from partwhole.models.shared.similar import embedding_map, neighbour_rows
@@ -23,7 +23,7 @@ from partwhole.nn.backbones import output_shape
 ITEMS_FOR_VALIDATION = 2000
 
 
-class Pretext(PublishedRecipe):
+class Pretext(Model):
     """Its embedding is the backbone's feature map, pooled to 4 x 4."""
 
     supervised = False
@@ -78,9 +78,6 @@ class Pretext(PublishedRecipe):
         if layer == "embedding":
             return self.infer(inputs).embedding
         return self._tap(layer, self.backbone, self.views.framed(inputs, self.config.backbone))
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        return min(max(60 * steps_per_epoch, 600), 12_000)
 
     @abstractmethod
     def measure(self, source: Source) -> Metrics:

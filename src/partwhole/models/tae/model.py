@@ -15,8 +15,7 @@ from partwhole.evaluation.equivariance import pose_measures
 from partwhole.figures import Figure
 from partwhole.geometry import Rotation3D, Shift
 from partwhole.models.base import Inference, Metrics, Model, Task
-from partwhole.models.tae import pictures
-from partwhole.models.tae.config import TAEConfig
+from partwhole.models.tae import TAEConfig, pictures
 from partwhole.models.tae.pairs import (
     draw_pairs,
     family_of,
@@ -26,7 +25,6 @@ from partwhole.models.tae.pairs import (
 )
 from partwhole.nn import TransformingCapsules
 from partwhole.nn.transforming import Grid
-from partwhole.optim.optimizers import MuonAdamW
 
 
 class TransformingAutoencoder(Model):
@@ -87,16 +85,6 @@ class TransformingAutoencoder(Model):
     def prepare(self, train: Source) -> None:
         if self.config.recipe == "fast":
             self.mean.copy_(next(train.sample(256).batches(256)).inputs.mean())
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        return 10_000
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        decay = 0.05 if self.config.recipe == "fast" else 0
-        return MuonAdamW([{"params": list(self.parameters())}], lr, weight_decay=decay)
-
-    def rate(self, step: int, progress: float) -> float:
-        return super().rate(step, progress) if self.config.recipe == "fast" else 1
 
     def recognise(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Poses and presences."""

@@ -9,7 +9,7 @@ from partwhole.data import Batch
 from partwhole.datasets.rendering import stereo_pairs
 from partwhole.errors import DataError, SettingError
 from partwhole.geometry import Affine, MatrixFamily, Rotation3D, Shift, Similarity, find_family
-from partwhole.models.tae.config import TAEConfig
+from partwhole.models.tae import TAEConfig
 
 
 class Pairs(NamedTuple):

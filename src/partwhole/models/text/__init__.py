@@ -1,7 +1,100 @@
 """Text capsules: Zhao, Ye, Yang, Lei, Zhang and Zhao (2018), and their ordinary baseline."""
 
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from partwhole.bounds import AmountOrZero, Count, CountOrZero, Dropout
+from partwhole.errors import SettingError
 from partwhole.models import System
-from partwhole.models.text.config import BASELINE_PRESETS, PRESETS
+from partwhole.optim import Recipe
+from partwhole.settings import DataSettings, Settings
+
+FAST = Recipe("adamw", usual_epochs=20)
+FINE_TUNING = Recipe("adamw", pretrained="encoder", usual_epochs=3, least_steps=100)
+
+
+@dataclass(frozen=True)
+class TextConfig:
+    """The network."""
+
+    encoder: str | None = None
+    """A pretrained encoder, by its name on the Hugging Face Hub or its folder, such as
+    sentence-transformers/all-MiniLM-L6-v2. By default embeddings are learned."""
+    encoder_rate: AmountOrZero = 0.03
+    """The share of the learning rate that the encoder gets. Zero freezes it."""
+    embedding: Count = 128
+    """The width of learned embeddings."""
+    ngrams: tuple[Count, ...] = (3,)
+    """How many tokens a phrase has. Each number makes a branch."""
+    filters: Count = 128
+    """The channels of each branch's convolution."""
+    dropout: Dropout = 0.5
+    """The share of the embeddings that training drops. Half as much of the phrases is dropped."""
+    word_dropout: Dropout = 0.2
+    """The share of the tokens whose learned embedding training drops whole."""
+
+    def __post_init__(self) -> None:
+        if not self.ngrams:
+            raise SettingError("ngrams needs at least one number.")
+
+    @property
+    def training(self) -> Recipe:
+        return replace(FINE_TUNING, pretrained_rate=self.encoder_rate) if self.encoder else FAST
+
+
+@dataclass(frozen=True)
+class TextCapsNetConfig(TextConfig):
+    """The network."""
+
+    primary_types: Count = 8
+    """Primary capsules at each token."""
+    primary_dim: Count = 8
+    """Numbers in a primary capsule."""
+    conv_types: CountOrZero = 0
+    """Capsules at each token in a convolutional layer of width 3. Zero leaves it out."""
+    class_dim: Count = 16
+    """Numbers in a class capsule, and in a convolutional one."""
+    routing: Literal["dynamic", "uniform"] = "dynamic"
+    """uniform sends an equal share of each phrase to every class."""
+    iterations: Count = 3
+    """Rounds of dynamic routing."""
+    leaky: bool = True
+    """Let a phrase send some of itself to no class."""
+    orphan: bool = True
+    """Add a capsule that is no class, for the phrases that fit none."""
+    amend: bool = True
+    """Multiply each coupling by the presence of its phrase."""
+    recipe: Literal["fast", "paper"] = "fast"
+    """Decides normalisation, how votes share weights, and the optimiser."""
+
+    @property
+    def training(self) -> Recipe:
+        return super().training if self.recipe == "fast" else FAST.by("adam", 0)
+
+
+_CAPSULE_A = Settings(
+    model=TextCapsNetConfig(
+        embedding=300,
+        filters=32,
+        dropout=0,
+        word_dropout=0,
+        primary_types=32,
+        primary_dim=16,
+        conv_types=16,
+        recipe="paper",
+    ),
+    data=DataSettings(length=200),
+    epochs=20,
+    batch_size=25,
+    lr=1e-3,
+)
+
+PRESETS = {
+    "default": Settings(model=TextCapsNetConfig(), batch_size=50),
+    "paper": replace(_CAPSULE_A, model=replace(_CAPSULE_A.model, ngrams=(3, 4, 5))),
+    "paper-a": _CAPSULE_A,
+}
+BASELINE_PRESETS = {"default": Settings(model=TextConfig(), batch_size=50)}
 
 CAPSULES = System(
     "Classify texts with capsules of phrases.",

@@ -1,7 +1,7 @@
 """What the text models share: embeddings, phrases, and showing texts."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,9 +13,8 @@ from partwhole.data.kinds.texts import PADDING
 from partwhole.figures import Figure, Passages
 from partwhole.models.base import Task
 from partwhole.models.classifier import Classifier
-from partwhole.models.text.config import TextConfig
+from partwhole.models.text import TextConfig
 from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder, for_encoder
-from partwhole.optim.optimizers import MuonAdamW
 
 Vectors = Float[Tensor, "batch tokens width"]
 
@@ -71,12 +70,6 @@ class TextClassifier(Classifier):
         if isinstance(self.encoder, PretrainedEncoder):
             self.encoder.fetch(self.config.encoder)
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.texts.encoder and self.config.encoder_rate == 0:
-            self.encoder.eval().requires_grad_(False)
-        return self
-
     def tokens(self, ids: Ids) -> tuple[Vectors, Mask]:
         """Each token's vector, which is zero for padding, and which tokens are real."""
         mask = ids != PADDING
@@ -84,18 +77,6 @@ class TextClassifier(Classifier):
             self.encoder(ids.clamp_min(0), mask), self.config.dropout, self.training
         )
         return vectors * mask[..., None], mask
-
-    def default_steps(self, steps_per_epoch: int) -> int:
-        epochs, least = (3, 100) if self.texts.encoder else (20, 300)
-        return min(max(epochs * steps_per_epoch, least), 6000)
-
-    def optimizer(self, lr: float, batch_size: int) -> torch.optim.Optimizer:
-        slow = set(self.encoder.parameters()) if self.texts.encoder else set()
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self.parameters() if (p in slow) == is_slow], "lr": rate}
-            for is_slow, rate in ((False, lr), (True, lr * self.config.encoder_rate))
-        ]
-        return MuonAdamW(groups, lr, weight_decay=0.05)
 
     def show(
         self,

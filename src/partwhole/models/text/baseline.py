@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from partwhole.data import Batch
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import LinearHead
+from partwhole.models.text import TextConfig
 from partwhole.models.text.base import Phrases, TextClassifier
-from partwhole.models.text.config import TextConfig
 
 
 class TextCNN(TextClassifier):

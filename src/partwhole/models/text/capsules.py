@@ -13,9 +13,8 @@ from partwhole.errors import SettingError
 from partwhole.figures import Figure, trees
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import LENGTHS
-from partwhole.models.shared.adam import PublishedAdam
+from partwhole.models.text import TextCapsNetConfig
 from partwhole.models.text.base import Phrases, TextClassifier, Vectors, windows
-from partwhole.models.text.config import TextCapsNetConfig
 from partwhole.models.text.encoders import Mask
 from partwhole.nn import Routed, capsule_length, margin_loss
 from partwhole.nn.routing import DynamicRouting
@@ -105,7 +104,7 @@ class Branch(nn.Module):
         return torch.unflatten(wholes, 0, mask.shape) * mask[..., None, None]
 
 
-class TextCapsNet(PublishedAdam, TextClassifier):
+class TextCapsNet(TextClassifier):
     config: TextCapsNetConfig
     score_meaning = LENGTHS
 
@@ -132,9 +131,6 @@ class TextCapsNet(PublishedAdam, TextClassifier):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         assert batch.labels is not None
         return {"loss": margin_loss(self.infer(batch.inputs).scores, batch.labels)}
-
-    def published_rate(self, step: int, progress: float) -> float:
-        return 1
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         found = []

@@ -1,0 +1,26 @@
+"""The ranges that a setting may have, as types that msgspec checks."""
+
+import sys
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+Count = Annotated[int, Meta(gt=0)]
+CountOrZero = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+AmountOrZero = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+Share = Annotated[float, Meta(gt=0, le=1)]
+Dropout = Annotated[float, Meta(ge=0, lt=1)]
+
+IN_WORDS: dict[Any, str] = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    Count: "above zero, and a whole number",
+    CountOrZero: "zero or more, and a whole number",
+    Amount: "above zero",
+    AmountOrZero: "zero or more",
+    Share: "above 0 and at most 1",
+    Dropout: "from 0 to below 1",
+}
