@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.datasets import open_data
 
 BUNDLED = Path(__file__).parents[1] / "src/partwhole/datasets/bundled/mnist-mini.npz"
 
 if __name__ == "__main__":
-    mnist = open_data("mnist", ImageFormat)
+    mnist = open_data("mnist", ImageKind)
     arrays = {}
     for part, per_digit in ("train", 500), ("test", 100):
         items = mnist.subset(mnist.indices(part)).items

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 import partwhole as pw
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.datasets.named import NAMED
 from partwhole.models import find_system
-from partwhole.models.base import Task
+from partwhole.tasks.represent import Pretrain
 
 
 def scores(model, data, settings, **options):
@@ -67,7 +67,7 @@ def borders():
 
 def blanks():
     """An MLP of 256 and 256 on 600 fresh batches, scored on 4,000 further pairs."""
-    system, task = find_system("aet"), Task(ImageFormat(1, 32, 32))
+    system, task = find_system("aet"), Pretrain(ImageKind(1, 32, 32))
     for preset in "default", "official":
         model = system.model_class()(
             system.model_class().adapt(system.preset(preset).model, task), task

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 import partwhole as pw
-from partwhole.data import Collection, ImageFormat
+from partwhole.data import Collection, Item
 from partwhole.data.checks import check_data
-from partwhole.data.collection import Item
+from partwhole.data.kinds.images import ImageKind
 from partwhole.data.leakage.groups import bundles
 from partwhole.data.leakage.learned import Exposure
 from partwhole.data.readers.images import read_pixels
@@ -46,13 +46,13 @@ def augmented(image):
 
 
 def checked(items):
-    return check_data(Collection("The images", items), ImageFormat, DataSettings())
+    return check_data(Collection("The images", items), ImageKind, DataSettings())
 
 
 def found(*sets):
     """The share of the four variants of each image that end on its side of a split."""
     for data in sets:
-        originals = open_data(data, ImageFormat).items[:300]
+        originals = open_data(data, ImageKind).items[:300]
         images = [read_pixels(item.content).squeeze() for item in originals]
         for vary, has_names in (exposed, True), (augmented, True), (augmented, False):
             items = [

@@ -16,13 +16,14 @@ from sklearn.cluster import spectral_clustering
 from torch import nn
 
 import partwhole as pw
-from partwhole.data import ImageFormat, Source
+from partwhole.data.kinds.images import ImageKind
 from partwhole.datasets import open_data
 from partwhole.evaluation.clustering import cluster_accuracy, kmeans
 from partwhole.models import System, find_system, register
 from partwhole.models.scae.agreement import find_partners, pixel_features, second_views
 from partwhole.models.scae.canvas import on_canvas
 from partwhole.models.scae.stack import StackedAutoencoder
+from partwhole.tasks.cluster import Cluster
 
 CLUSTERS = 10
 
@@ -48,15 +49,15 @@ class PlainCNN(StackedAutoencoder):
         return self.head(self.encoder.stem(canvases))
 
     def loss(self, batch, progress):
-        others = second_views(batch, self.train_source, self.memory["partners"])
+        others = second_views(batch, self.memory["partners"])
         views = self.embed(torch.cat([batch.inputs, others])).chunk(2)
         return {
             "loss": self.config.agreement_weight
             * pw.nn.agreement_loss(*views, self.config.temperature)
         }
 
-    def validate(self, source):
-        return {}
+    def assess(self, inputs):
+        return self.infer(inputs)
 
 
 TRAINED = {
@@ -80,12 +81,10 @@ def trained(variant, data, minutes):
 
 def everything(data):
     """All the images as one source, and the indices of the training and the test split."""
-    collection = open_data(data, ImageFormat)
+    collection = open_data(data, ImageKind)
     train, test = collection.indices("train"), collection.indices("test")
-    form = ImageFormat.survey(collection, find_system("cnn").preset("default").data).preprocessing(
-        train
-    )
-    return Source.load(collection, form, collection.classes, torch.device("cpu")), train, test
+    form = ImageKind.survey(collection, find_system("cnn").preset("default").data).fitted(train)
+    return Cluster(form).load(collection, collection.classes, torch.device("cpu")), train, test
 
 
 def pixel_kmeans(data):

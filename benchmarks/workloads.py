@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 
 import partwhole as pw
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.distributed import Processes, lone_fabric
 from partwhole.models import find_system
-from partwhole.models.base import Task
 from partwhole.runs.folder import RunFolder
 from partwhole.settings import updated
+from partwhole.tasks.represent import Pretrain
 from partwhole.training.loop import Trainer
 from partwhole.training.planning import plan
 
@@ -93,7 +93,7 @@ def nearest_neighbors(backend):
 
 def projective_pairs():
     """Crop, mirror, warp and target, as AET's published recipe has them: 512 images of 32 x 32."""
-    system, task = find_system("aet"), Task(ImageFormat(3, 32, 32))
+    system, task = find_system("aet"), Pretrain(ImageKind(3, 32, 32))
     model_class, images = system.model_class(), torch.rand(512, 3, 32, 32)
     model = model_class(model_class.adapt(system.preset("official").model, task), task)
     return lambda: model.pairs(images)

@@ -8,9 +8,8 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import partwhole as pw
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.models import find_system
-from partwhole.models.base import Task
 from partwhole.settings import updated
 
 NAMES = np.array(["bar", "box", "post"])
@@ -60,7 +59,7 @@ def build(name, shape=(1, 28, 28), classes=10, preset="default", **settings):
     """An untrained model of images."""
     system = find_system(name)
     model_class = system.model_class()
-    task = Task(ImageFormat(*shape), [str(index) for index in range(classes)])
+    task = model_class.tasks[0](ImageKind(*shape), [str(index) for index in range(classes)])
     config = updated(system.preset(preset).model, settings)
     return model_class(model_class.adapt(config, task), task)
 

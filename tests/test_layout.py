@@ -9,10 +9,10 @@ import partwhole
 
 PACKAGE = Path(partwhole.__file__).parent
 LAYERS = [
-    "__main__", "cli", "__init__", "sklearn", "comparison", "api", "run", "exporting",
-    "inspection", "scoring", "holdout", "probing", "report",
-    "training", "models", "evaluation", "data", "nn", "geometry", "ops", "settings", "wording",
-    "files", "extras", "machine", "errors",
+    "__main__", "cli", "__init__", "sklearn", "api", "inspection", "comparison", "training", "runs",
+    "report", "models", "tasks", "figures", "evaluation", "datasets", "data", "nn", "geometry",
+    "ops", "settings", "optim", "bounds", "distributed", "seeding", "files", "extras", "machine",
+    "errors",
 ]  # fmt: skip
 
 

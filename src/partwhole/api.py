@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection
 from partwhole.data.cache import data_home
 from partwhole.datasets import Data
 from partwhole.distributed import is_follower
@@ -17,16 +16,13 @@ from partwhole.inspection import inspect_data
 from partwhole.models import find_system, model_names
 from partwhole.ops import kernel_level
 from partwhole.runs.folder import RunFolder
-from partwhole.runs.learned import write_learned
 from partwhole.runs.locating import bundled_runs, find_run
 from partwhole.runs.record import package_versions
 from partwhole.runs.run import Run
-from partwhole.settings import DataSettings, Settings, read_config, updated
+from partwhole.settings import DataSettings, read_config, updated
 from partwhole.training.devices import available_devices, find_device
-from partwhole.training.launching import follow, lead, reopened, usable_device
-from partwhole.training.manifest import write_manifest
-from partwhole.training.planning import load_pretrained, plan
-from partwhole.training.transfer import find_pretrained
+from partwhole.training.launching import begin, follow, go_on, usable_device
+from partwhole.training.planning import plan
 
 __all__ = ["Run", "info", "inspect", "load", "resume", "train"]
 
@@ -63,20 +59,15 @@ def train(
     chosen = updated(updated(system.preset(preset), as_config(config)), settings)
     device = usable_device(chosen)
     if is_follower():
-        return _follow(chosen, data, device)
+        return follow(chosen, data, device)
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if folder:
         folder.require_free()
     job = plan(model.lower(), preset.lower(), chosen, data, device, with_test=test)
-    summary = job.checked()
     folder = folder or RunFolder.unused(
         f"{model.lower()}-{Path(job.record.location or 'data').stem}"
     )
-    with folder.claimed():
-        write_manifest(folder.manifest, job.collection)
-        write_learned(folder, job.learned)
-        lead(folder, job, summary, quiet)
-    return _finished(folder, job.collection, device, report=report)
+    return begin(folder, job, report=report, quiet=quiet)
 
 
 def as_config(config: PathLike | Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -105,15 +96,7 @@ def resume(
     changed = {"epochs": epochs, "steps": steps, "minutes": minutes, "devices": devices}
     given = {name: amount for name, amount in changed.items() if amount is not None}
     record = replace(record, settings=updated(record.settings, given))
-    device = usable_device(record.settings)
-    if is_follower():
-        return _follow(record.settings, data, device)
-    with folder.locked():
-        job = reopened(folder, record, data, device)
-        if not folder.checkpoint.exists():
-            load_pretrained(job.model, find_pretrained(record.settings))
-        lead(folder, job, job.checked(), quiet)
-    return _finished(folder, job.collection, device, report=report)
+    return go_on(folder, record, data, report=report, quiet=quiet)
 
 
 def inspect(
@@ -152,18 +135,3 @@ def info() -> dict[str, Any]:
         "runs": bundled_runs(),
         "data": str(data_home()),
     }
-
-
-def _follow(settings: Settings[Any], data: Data, device: torch.device) -> Run:
-    folder, device, collection = follow(settings, data, device)
-    return Run(folder, device, collection)
-
-
-def _finished(
-    folder: RunFolder, collection: Collection, device: torch.device, *, report: bool
-) -> Run:
-    run = Run(folder, device, collection)
-    if report:
-        run.report()
-    run.write_card(scored=report)
-    return run

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -114,6 +115,11 @@ def lone_fabric(device: torch.device, precision: Any) -> "Fabric":
     )
 
 
+_current = ContextVar("processes", default=Processes())  # noqa: B039
+current_processes = _current.get
+"""Those that have joined `together`, or else this one alone."""
+
+
 @contextmanager
 def together(
     device: torch.device, devices: int, precision: Any
@@ -149,7 +155,8 @@ def together(
     fabric.strategy.precision.convert_input = lambda data: data  # type: ignore[method-assign]
     try:
         fabric.launch()
-        yield fabric, Processes(fabric.global_rank, size, fabric.device)
+        _current.set(Processes(fabric.global_rank, size, fabric.device))
+        yield fabric, current_processes()
         fabric.barrier()
     except RuntimeError as error:
         if isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower():
@@ -159,6 +166,7 @@ def together(
             ) from error
         raise
     finally:
+        _current.set(Processes())
         if is_own:
             if torch.distributed.is_initialized():
                 torch.distributed.destroy_process_group()

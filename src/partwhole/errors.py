@@ -5,6 +5,8 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+REPAIR = "Repair or remove them."
+
 
 class UserError(ValueError):
     """A mistake that the user can fix. The message names the file or setting, and the fix."""
@@ -25,9 +27,7 @@ class MissingExtra(UserError):
 class Unreadable(DataError):
     """Items that cannot be read. `problems` has the reason for each, by its name."""
 
-    def __init__(
-        self, data: str, problems: Mapping[str, str], advice: str = "Repair or remove them."
-    ) -> None:
+    def __init__(self, data: str, problems: Mapping[str, str], advice: str = REPAIR) -> None:
         lines = listed([f"{name}: {reason}" for name, reason in problems.items()])
         super().__init__(f"{data} has items that cannot be read:\n{lines}\n{advice}")
         self.problems = problems

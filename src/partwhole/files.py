@@ -1,10 +1,13 @@
 """Writing files so that a crash never leaves half of one."""
 
+import csv
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from partwhole.errors import RunError
 
@@ -49,10 +52,17 @@ def unused_path(folder: str, name: str, suffix: str = "") -> Path:
     return next(path for each in names if not (path := Path(folder, each + suffix)).exists())
 
 
-def as_cell(cell: str | int) -> str | int:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula and not str(cell)[1:].isdigit() else cell
+def write_csv(path: Path, rows: Iterable[Iterable[Any]], digits: int = 6) -> None:
+    """A spreadsheet would run a text that starts like a formula. An apostrophe keeps it text."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, float):
+            return f"{value:.{digits}g}"
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula and not value[1:].isdigit() else value
+
+    csv.writer(text := io.StringIO()).writerows(map(cell, row) for row in rows)
+    write_file(path, text.getvalue())
 
 
 def without_folders(value: str) -> str:

@@ -5,22 +5,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from partwhole.data import CloudFormat, PointSetFormat, Preprocessing, Source, Split, TextFormat
+from partwhole.data import Kind, Source, Split
 from partwhole.data.checks import Checked, check_data
 from partwhole.data.leakage.groups import sets_of
 from partwhole.data.splits import Ties
 from partwhole.datasets import Data
-from partwhole.datasets.detection import EVERY_KIND, open_as_one_of
+from partwhole.datasets.detection import open_as_one_of
 from partwhole.errors import DataError, taken_warnings
 from partwhole.figures import Figure, Passages, Sheet
 from partwhole.files import write_file
-from partwhole.models.shapes.pictures import draw
-from partwhole.report import render_contact_sheet
+from partwhole.report.pages import render_contact_sheet
+from partwhole.seeding import CPU
 from partwhole.settings import DataSettings
 
 FEWEST_IN_A_CLASS = 5
@@ -29,7 +30,7 @@ ROWS, COLUMNS = 60, 12
 
 def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None) -> dict[str, Any]:
     with taken_warnings() as warned:
-        collection, kind = open_as_one_of(data, EVERY_KIND, settings)
+        collection, kind = open_as_one_of(data, None, settings)
     checked = check_data(collection, kind, replace(settings, skip_bad=True))
     collection = checked.collection
     problems = [*_problems(checked), *(_problem("layout", message) for message in warned)]
@@ -43,7 +44,7 @@ def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None
         sizes = {"train": len(train), "validation": len(split.validation), "test": len(split.test)}
         sizes |= {"crossing": shared, "left_out": len(split.unused)}
         problems += leaks
-    preprocessing = checked.survey.preprocessing(train)
+    preprocessing = checked.survey.fitted(train)
     counts = Counter(name for item in collection.items for name in item.labels)
     facts = {
         "count": len(collection),
@@ -109,14 +110,12 @@ def _leaks(checked: Checked, split: Split) -> tuple[int, list[dict[str, Any]]]:
     return len(shared), problems
 
 
-def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Figure]:
+def _sheets(checked: Checked, kind: Kind) -> Iterator[Figure]:
     collection = checked.collection
 
-    def pictures(members: list[int]) -> torch.Tensor:
-        some = collection.subset(members[:: max(len(members) // COLUMNS, 1)][:COLUMNS])
-        inputs = next(Source.load(some, preprocessing, None, torch.device("cpu")).batches()).inputs
-        are_points = isinstance(preprocessing, CloudFormat | PointSetFormat)
-        return draw(inputs) if are_points else preprocessing.drawn(inputs)
+    def show(members: list[int]) -> Tensor | list[str]:
+        source = Source.load(collection.subset(members), kind, CPU)
+        return source.shown(torch.arange(len(members)))
 
     classes: dict[str, list[int]] = {name: [] for name in collection.classes}
     for at, item in enumerate(collection.items):
@@ -139,15 +138,18 @@ def _sheets(checked: Checked, preprocessing: Preprocessing) -> Iterator[Figure]:
         ),
     }
     for title, (caption, shown) in sheets.items():
-        if shown and isinstance(preprocessing, TextFormat):
-            firsts = [(at, name) for name, members in shown[:ROWS] for at in members[:3]]
-            texts = [str(collection.items[at].content) for at, _ in firsts]
-            yield Passages(title, "The first texts of each.", texts, [[name] for _, name in firsts])
-        elif shown:
-            with suppress(DataError):
+        with suppress(DataError):
+            if shown and isinstance(show(shown[0][1][:1]), Tensor):
+                spread = [
+                    (n, own[:: max(len(own) // COLUMNS, 1)][:COLUMNS]) for n, own in shown[:ROWS]
+                ]
                 yield Sheet(
-                    title, caption, [(n, pictures(members)) for n, members in shown[:ROWS]], side=64
+                    title, caption, [(n, cast(Tensor, show(own))) for n, own in spread], side=64
                 )
+            elif shown:
+                firsts = [(at, name) for name, members in shown[:ROWS] for at in members[:3]]
+                texts = cast(list[str], show([at for at, _ in firsts]))
+                yield Passages(title, "The first texts of each.", texts, [[n] for _, n in firsts])
 
 
 def _rows(checked: Checked, sets: list[list[int]]) -> list[tuple[str, list[int]]]:

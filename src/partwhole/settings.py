@@ -23,7 +23,6 @@ READING = (
 BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
 Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo", "place"]
-Kind = Literal["images", "signals", "texts", "shapes", "points"]
 Config = TypeVar("Config")
 
 
@@ -31,8 +30,9 @@ Config = TypeVar("Config")
 class DataSettings:
     """How the data is read."""
 
-    kind: Kind | None = None
-    """What the items are, where the model reads several kinds. By default their shapes tell."""
+    kind: str | None = None
+    """What the items are, where the model reads several kinds: images, signals, texts, shapes or
+    points. By default their shapes tell."""
     size: tuple[Count, ...] | None = None
     """Resize images to one side, or to a height and a width. By default they keep their size,
     or their proportions when they are large."""

@@ -2,14 +2,13 @@
 
 import hashlib
 import logging
-import math
 import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -30,8 +29,7 @@ from sklearn.utils.validation import (
 )
 
 from partwhole import api
-from partwhole.data import SignalFormat, TextFormat
-from partwhole.data.collection import Array
+from partwhole.data import KINDS, Array
 from partwhole.data.layouts.arrays import label_names
 from partwhole.datasets import open_data
 from partwhole.errors import DataError
@@ -40,13 +38,11 @@ from partwhole.files import unused_path
 from partwhole.models import find_system
 from partwhole.models.base import Inference
 from partwhole.settings import Settings, updated
-from partwhole.tasks.classify import calls_of
+from partwhole.tasks.classify import Classify
 
 __all__ = ["CapsuleClassifier", "CapsuleClusterer", "CapsuleEmbedder"]
 
 log = logging.getLogger("partwhole")
-
-SMALLEST_SIDE = 8
 
 
 @dataclass(eq=False, repr=False)
@@ -96,8 +92,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return updated(find_system(self._name).preset(self.preset), api.as_config(self.config))
 
     def _items(self, x: Any, *, fitting: bool) -> Any:
-        kinds = find_system(self._name).model_class().kinds()
-        if TextFormat in kinds:
+        kinds = find_system(self._name).model_class().reads
+        if "text" in kinds[0].columns:
             given = column_or_1d(np.asarray(x, object))
             if odd := [at for at, text in enumerate(given) if not isinstance(text, str | Path)]:
                 raise DataError(f"Row {odd[0]} of x is {given[odd[0]]!r}, and not a text.")
@@ -107,11 +103,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         x = validate_data(self, x, reset=fitting, allow_nd=True, ensure_min_samples=1 + fitting)
         if self.shape is not None or x.ndim > 2:
             return x.reshape(len(x), *self.shape or x.shape[1:])
-        kind = self._settings().data.kind if fitting else self.run_.record.preprocessing.noun
-        side = math.isqrt(x.shape[1])
-        if side**2 == x.shape[1] and side >= SMALLEST_SIDE and kind != "signals":
-            return x.reshape(-1, side, side)
-        return x if SignalFormat in kinds and kind != "images" else x[:, None]
+        if not fitting:
+            kinds = [type(self.run_.record.preprocessing)]
+        elif named := KINDS.get(str(self._settings().data.kind).lower()):
+            kinds = [named]
+        shapes = filter(None, (kind.from_flat_row(x.shape[1]) for kind in kinds))
+        return x.reshape(len(x), *next(shapes, (1, -1)))
 
     def _train(
         self, data: dict[str, Any], groups: Any, model: Mapping[str, Any] | None = None
@@ -138,9 +135,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _infer(self, x: Any) -> Inference:
         check_is_fitted(self, "run_")
         # A dict is always a data set: never one item, and never the names of files.
-        return self.run_.model.eval().infer_all(
-            self.run_.read({"x": self._items(x, fitting=False)})
-        )
+        return self.run_.infer({"x": self._items(x, fitting=False)}).inferred
 
 
 def _are_paths(x: Any) -> bool:
@@ -226,7 +221,7 @@ class CapsuleClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, x: Any) -> Array:
         scores = self._infer(x).scores
-        calls = self._in_class_order(calls_of(scores, self.run_.record.preprocessing).numpy())
+        calls = self._in_class_order(cast(Classify, self.run_.model.task).calls(scores).numpy())
         if self.has_several_:
             return np.where(calls, 1, self._absent)
         return np.asarray(self.classes_[calls.argmax(1)])
@@ -244,14 +239,10 @@ class CapsuleEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estima
 
     def fit(self, x: Any, y: Any = None, groups: Any = None) -> Self:
         items, system = self._items(x, fitting=True), find_system(self._name)
-        is_labelled = y is not None and system.model_class().supervised
+        is_labelled = y is not None and system.needs_labels
         # Unless `config` gives them, its clusters go unused, and should not ask for more items.
         usual = getattr(system.preset(self.preset).model, "clusters", None)
-        are_unused = (
-            usual
-            and not system.model_class().supervised
-            and self._settings().model.clusters == usual
-        )
+        are_unused = usual and not system.needs_labels and self._settings().model.clusters == usual
         data = {"x": items, "y": y} if is_labelled else {"x": items}
         self._train(data, groups, {"clusters": 1} if are_unused else None)
         self._n_features_out = self.run_.embed({"x": items[:1]}).shape[1]

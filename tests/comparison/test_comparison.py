@@ -12,7 +12,11 @@ from partwhole.cli import main
 from partwhole.comparison import rounds, trials
 from partwhole.comparison.entrants import choose_entrants
 from partwhole.comparison.verdict import decide
-from partwhole.data import CloudFormat, Collection, ImageFormat, SignalFormat, TextFormat
+from partwhole.data import Collection
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.kinds.shapes import ShapeKind
+from partwhole.data.kinds.signals import SignalKind
+from partwhole.data.kinds.texts import TextKind
 from partwhole.data.splits import cross_validation
 from partwhole.datasets import open_data
 from partwhole.evaluation.paired import Design, Estimate, estimate
@@ -60,7 +64,7 @@ def test_verdicts():
 
 
 def test_folds_are_stratified_and_keep_groups_whole():
-    items = open_data(shapes(90), ImageFormat).items
+    items = open_data(shapes(90), ImageKind).items
     data = Collection(
         "d", [item._replace(group=f"g{at // 6}-{at % 3}") for at, item in enumerate(items)]
     )
@@ -78,18 +82,18 @@ def test_folds_are_stratified_and_keep_groups_whole():
 @pytest.mark.parametrize(
     ("kind", "data", "written", "names"),
     [
-        (ImageFormat, shapes, [], "capsnet efficient-capsnet matrix-capsnet capsnet:uniform cnn"),
-        (ImageFormat, shapes, ["Matrix-CapsNet"], "matrix-capsnet matrix-capsnet:uniform cnn"),
-        (ImageFormat, shapes, ["cnn", "capsnet:em"], "cnn capsnet:em capsnet:uniform"),
-        (SignalFormat, waves, [], "capsnet capsnet:uniform cnn"),
+        (ImageKind, shapes, [], "capsnet efficient-capsnet matrix-capsnet capsnet:uniform cnn"),
+        (ImageKind, shapes, ["Matrix-CapsNet"], "matrix-capsnet matrix-capsnet:uniform cnn"),
+        (ImageKind, shapes, ["cnn", "capsnet:em"], "cnn capsnet:em capsnet:uniform"),
+        (SignalKind, waves, [], "capsnet capsnet:uniform cnn"),
         (
-            TextFormat,
+            TextKind,
             sentences,
             ["text-capsnet:encoder=e"],
             "text-capsnet:encoder=e text-capsnet:encoder=e:uniform text-cnn:encoder=e",
         ),
         (
-            CloudFormat,
+            ShapeKind,
             clouds,
             [],
             "point2spatialcapsule point2spatialcapsule:iterations=3 pointnet",

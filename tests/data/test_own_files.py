@@ -14,7 +14,8 @@ from samples import same_weights, shapes, train_tiny, write_folder
 
 import partwhole as pw
 from partwhole import machine
-from partwhole.data import ImageFormat, cache, source
+from partwhole.data import cache, source
+from partwhole.data.kinds.images import ImageKind
 from partwhole.data.readers.images import image_size, read_pixels
 from partwhole.datasets import open_data, open_inputs
 from partwhole.settings import DataSettings
@@ -75,7 +76,7 @@ def test_a_dicom_patient_stays_on_one_side():
     images, labels = shapes(40)
     for at, (image, label) in enumerate(zip(images, labels, strict=True)):
         write_dicom(f"d/{label}/IM{at}", image.astype(np.uint16) * 9, PatientID=f"p{at // 4}")
-    items = open_data("d", ImageFormat).items
+    items = open_data("d", ImageKind).items
     pairs = [item.content for item in items], [item.label for item in items]
     split = train_tiny("cnn", "d").record.split
     assert train_tiny("cnn", pairs).record.split == split
@@ -90,7 +91,7 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
     write_dicom("a.dcm", np.zeros((2, 2), np.uint16))
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(pw.UserError, match=r"pip install '\.\[dicom\]'"):
-        ImageFormat(1, 2, 2).load(open_inputs("a.dcm", ImageFormat(1, 2, 2)))
+        ImageKind(1, 2, 2).load(open_inputs("a.dcm", ImageKind(1, 2, 2)))
 
 
 def test_clutter_is_ignored_and_wrong_extensions_are_read(caplog):
@@ -98,7 +99,7 @@ def test_clutter_is_ignored_and_wrong_extensions_are_read(caplog):
     Path("d/TRAIN/猫/0.png").rename("d/TRAIN/猫/0.dat")
     for name in "._1.png", "1.png~", "Thumbs.db", "~$notes.docx", "1.png:Zone.Identifier":
         Path("d/TRAIN/猫", name).write_bytes(b"clutter")
-    assert [item.label for item in open_data("d", ImageFormat).items] == ["кот", "猫", "猫"]
+    assert [item.label for item in open_data("d", ImageKind).items] == ["кот", "猫", "猫"]
     assert not caplog.text
 
 
@@ -106,7 +107,7 @@ def test_transparency_can_be_kept_as_a_channel():
     rgba = np.dstack([np.full((4, 4, 3), 100), np.arange(16).reshape(4, 4) * 17]).astype(np.uint8)
     (image := Image.fromarray(rgba)).save("a.png")
     image.convert("L").save("b.png")
-    form = ImageFormat(4, 4, 4, alpha=True)
+    form = ImageKind(4, 4, 4, alpha=True)
     kept, held, opaque = (
         form.load(open_inputs(given, form))[0] for given in ("a.png", image, "b.png")
     )
@@ -119,7 +120,7 @@ def test_transparency_can_be_kept_as_a_channel():
 
 def test_a_resized_picture_is_the_same_tensor_from_a_file_and_from_floats():
     Image.fromarray(pixels := shapes(1, (40, 30))[0][0]).save("a.png")
-    form = ImageFormat(1, 12, 12)
+    form = ImageKind(1, 12, 12)
     holders = "a.png", pixels / 255, pixels * 1.0, [np.dstack([pixels] * 3 + [pixels * 0 + 255])]
     first, *others = (form.load(open_inputs(given, form)) for given in holders)
     assert all(torch.equal(first, other) for other in others)
@@ -143,7 +144,7 @@ def test_an_archive_that_would_not_fit_is_refused_unopened(monkeypatch):
     np.savez_compressed("d.npz", x=np.zeros((100, 100, 100), np.uint8))
     monkeypatch.setattr(machine, "free_memory", lambda: 10**6)
     with pytest.raises(pw.DataError, match=r"(?s)unpacked.*files in a folder"):
-        open_data("d.npz", ImageFormat)
+        open_data("d.npz", ImageKind)
 
 
 @pytest.fixture
@@ -191,7 +192,7 @@ def test_a_bad_file_is_skipped_only_when_told_and_counted(caplog):
 
 
 def copies(images):
-    return ImageFormat.survey(open_data(images, ImageFormat), DataSettings()).copies().tolist()
+    return ImageKind.survey(open_data(images, ImageKind), DataSettings()).copies().tolist()
 
 
 def test_two_handwritten_ones_are_not_copies():
@@ -240,6 +241,6 @@ def test_inspect_finds_each_kind_of_problem():
 
 @pytest.mark.parametrize("white", [1, 255])
 def test_a_file_of_floats_is_a_picture_on_either_scale(white):
-    pixels, form = np.linspace(0, 1, 16, dtype=np.float32).reshape(4, 4), ImageFormat(1, 4, 4)
+    pixels, form = np.linspace(0, 1, 16, dtype=np.float32).reshape(4, 4), ImageKind(1, 4, 4)
     Image.fromarray(pixels * white).save("a.tif")
     assert np.allclose(form.load(open_inputs("a.tif", form)), pixels)

@@ -6,14 +6,15 @@ from PIL import Image
 from samples import shapes, write_folder
 
 from partwhole import DataError
-from partwhole.data import ImageFormat, split_data
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.splits import split_data
 from partwhole.datasets import open_data
 from partwhole.settings import DataSettings
 
 
 def split(data, seed=0, stratify=True, **options):
-    collection = open_data(data, ImageFormat, DataSettings(**options))
-    copies = ImageFormat.survey(collection, DataSettings(**options)).copies()
+    collection = open_data(data, ImageKind, DataSettings(**options))
+    copies = ImageKind.survey(collection, DataSettings(**options)).copies()
     return collection, split_data(collection, copies, seed, stratify=stratify)
 
 

@@ -5,7 +5,7 @@ from samples import shapes, write_folder
 from torch.utils.data import Subset, TensorDataset
 
 from partwhole import DataError
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.datasets import open_data
 from partwhole.settings import DataSettings
 
@@ -13,13 +13,13 @@ IMAGES, LABELS = shapes(6)
 
 
 def labels(data, **options):
-    return [item.label for item in open_data(data, ImageFormat, DataSettings(**options)).items]
+    return [item.label for item in open_data(data, ImageKind, DataSettings(**options)).items]
 
 
 def test_parts_in_any_letter_case(tmp_path):
     for name in "Train", "VALID", "test":
         write_folder(tmp_path / "d" / name, IMAGES, LABELS)
-    collection = open_data("d", ImageFormat)
+    collection = open_data("d", ImageKind)
     assert [len(collection.indices(part)) for part in ("train", "validation", "test")] == [6, 6, 6]
     assert collection.classes == ["bar", "box", "post"]
 
@@ -42,7 +42,7 @@ def test_deeper_folders_need_a_depth(tmp_path):
     with pytest.raises(DataError, match=r"(?s)'greek' .*depth 1.*'greek/alpha' \(one of 2"):
         labels(root)
     assert labels(root, class_depth=2) == ["greek/alpha", "greek/beta"]
-    assert open_data(root, ImageFormat, DataSettings(class_depth=1)).items[1][2:5] == (
+    assert open_data(root, ImageKind, DataSettings(class_depth=1)).items[1][2:5] == (
         "greek",
         "train",
         "beta",
@@ -62,7 +62,7 @@ def test_a_folder_that_links_to_itself_is_refused(tmp_path):
 )
 def test_labels_as_people_store_them(y):
     np.savez("d.npz", X=IMAGES[:2], y=y)
-    assert labels("d.npz") == open_data("d.npz", ImageFormat).classes == ["2", "10"]
+    assert labels("d.npz") == open_data("d.npz", ImageKind).classes == ["2", "10"]
 
 
 def test_a_dataset_lends_its_class_names():
@@ -97,7 +97,7 @@ def test_a_misspelt_name_gets_the_nearest():
 
 
 def test_mnist_mini_is_balanced():
-    mini = open_data("mnist-mini", ImageFormat)
+    mini = open_data("mnist-mini", ImageKind)
     for part, each in ("train", 500), ("test", 100):
         digits = [int(mini.items[index].label) for index in mini.indices(part)]
         assert np.bincount(digits).tolist() == [each] * 10

@@ -13,7 +13,7 @@ import pytest
 from scipy.io import savemat
 
 from partwhole import DataError
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.datasets import named, open_data
 from partwhole.datasets.published import NORB_STEMS
 
@@ -77,9 +77,9 @@ def test_by_name_and_by_folder(name):
     (folder := named.data_home() / name).mkdir(parents=True)
     pixels, label = WRITERS[name](folder)
     for data in name, folder:
-        collection = open_data(data, ImageFormat)
+        collection = open_data(data, ImageKind)
         assert collection.items[-1][2:4] == (label, "test")
-        assert np.array_equal(ImageFormat(*pixels.shape).load(collection)[-1], pixels)
+        assert np.array_equal(ImageKind(*pixels.shape).load(collection)[-1], pixels)
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -89,7 +89,7 @@ def test_a_cut_off_file_is_named(name, tmp_path):
     path = max((p for p in folder.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(DataError, match=f"{path.name} is damaged"):
-        open_data(folder, ImageFormat)
+        open_data(folder, ImageKind)
 
 
 @pytest.fixture
@@ -118,14 +118,14 @@ def test_a_download_is_checked_unpacked_and_kept(site, archive, monkeypatch, met
     )
     download = named.Download(site[1], {archive.name: f"{method}:{digest.hexdigest()}"})
     monkeypatch.setitem(named.DOWNLOADS, "cifar10", download)
-    assert len(open_data("cifar10", ImageFormat)) == 6
+    assert len(open_data("cifar10", ImageKind)) == 6
     archive.unlink()
-    assert len(open_data("cifar10", ImageFormat)) == 6
+    assert len(open_data("cifar10", ImageKind)) == 6
 
 
 @pytest.mark.parametrize(("file", "message"), [("c.tar.gz", "checksum"), ("gone.gz", "404")])
 def test_a_failed_download_leaves_nothing(site, archive, monkeypatch, file, message):
     monkeypatch.setitem(named.DOWNLOADS, "cifar10", named.Download(site[1], {file: "md5:00"}))
     with pytest.raises(DataError, match=f"(?s){message}.*yourself"):
-        open_data("cifar10", ImageFormat)
+        open_data("cifar10", ImageKind)
     assert not list((named.data_home() / "cifar10").iterdir())

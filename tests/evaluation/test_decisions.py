@@ -7,8 +7,7 @@ from sklearn import metrics
 
 import partwhole as pw
 from partwhole.evaluation import decisions
-from partwhole.tasks.classify import positive_class
-from partwhole.training.sampling import balanced_pool
+from partwhole.tasks.classify import balanced_pool, positive_class
 
 
 def test_areas_and_balanced_accuracy_are_scikit_learns_under_any_weights():

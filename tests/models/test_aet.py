@@ -11,7 +11,8 @@ import partwhole as pw
 from partwhole.data import Batch
 from partwhole.geometry import Family, Induced, NonParametric, register_family, registry
 from partwhole.models import find_system
-from partwhole.models.shared.encoders import named_layers
+from partwhole.models.base import count_parameters
+from partwhole.models.shared.encoders import layer_output, named_layers
 
 
 @pytest.fixture(autouse=True)
@@ -27,11 +28,11 @@ def ramps(count):
 
 def test_the_published_networks():
     nin = build("aet", (3, 32, 32), preset="paper")
-    assert nin.size == 1_413_448
-    assert nin.layer_output(torch.rand(2, 3, 32, 32), "block2").shape == (2, 192, 8, 8)
+    assert count_parameters(nin) == 1_413_448
+    assert layer_output(nin, torch.rand(2, 3, 32, 32), "block2").shape == (2, 192, 8, 8)
     alexnet = build("aet", (3, 256, 256), preset="alexnet").eval()
     images = torch.rand(1, 3, 256, 256)
-    found = [alexnet.layer_output(images, layer).shape[1:3] for layer in named_layers(alexnet)]
+    found = [layer_output(alexnet, images, layer).shape[1:3] for layer in named_layers(alexnet)]
     assert found == [(64, 55), (192, 27), (384, 13), (256, 13), (256, 13), (4096,), (4096,)]
     assert alexnet.backbone.top.fc6[0].in_features == 9216
 

@@ -8,13 +8,14 @@ from torch.testing import assert_close
 import partwhole as pw
 from partwhole.data import Batch
 from partwhole.models import find_system
+from partwhole.models.base import count_parameters
 from partwhole.nn import capsule_length, margin_loss
 from partwhole.ops import squash
 
 
 def batch_for(model, count=2):
     images = torch.rand(count, *model.task.image_shape)
-    return Batch(torch.arange(count), images, torch.arange(count) % len(model.labels))
+    return Batch(torch.arange(count), images, torch.arange(count) % len(model.task.labels))
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,7 @@ def batch_for(model, count=2):
 )
 def test_published_parameter_counts(preset, side, want):
     with torch.device("meta"):
-        assert build("capsnet", (1, side, side), preset=preset).size == want
+        assert count_parameters(build("capsnet", (1, side, side), preset=preset)) == want
 
 
 @pytest.mark.parametrize(
@@ -31,8 +32,8 @@ def test_published_parameter_counts(preset, side, want):
     [((1, 28, 28), 10), ((3, 32, 32), 100), ((3, 69, 59), 2), ((2, 9, 40), 3), ((1, 8, 8), 10)],
 )
 def test_the_baseline_has_capsnets_size(shape, classes):
-    assert build("cnn", shape, classes).size == pytest.approx(
-        build("capsnet", shape, classes).size, rel=0.02
+    assert count_parameters(build("cnn", shape, classes)) == pytest.approx(
+        count_parameters(build("capsnet", shape, classes)), rel=0.02
     )
 
 

@@ -11,18 +11,23 @@ from samples import build, shapes, train_tiny
 from torch.testing import assert_close
 
 import partwhole as pw
-from partwhole.data import ImageFormat, Source
+from partwhole.data.kinds.images import ImageKind
 from partwhole.datasets import open_data
 from partwhole.datasets.named import NAMED
 from partwhole.figures import trees
+from partwhole.models.base import count_parameters
 from partwhole.nn import RoutedCapsules, routing, spread_loss
+from partwhole.tasks.tag import Tag
 
 
 def test_published_parameter_counts():
     efficient = build("efficient-capsnet", preset="paper")
-    assert efficient.size - sum(p.numel() for p in efficient.decoder.parameters()) == 161_824
-    assert build("matrix-capsnet", (1, 32, 32), 5, "paper").size == 315_850
-    assert build("matrix-capsnet", (1, 32, 32), 5, "paper-small").size == 67_018
+    assert (
+        count_parameters(efficient) - sum(p.numel() for p in efficient.decoder.parameters())
+        == 161_824
+    )
+    assert count_parameters(build("matrix-capsnet", (1, 32, 32), 5, "paper")) == 315_850
+    assert count_parameters(build("matrix-capsnet", (1, 32, 32), 5, "paper-small")) == 67_018
 
 
 def test_the_pooling_is_a_depthwise_convolution():
@@ -125,16 +130,16 @@ def digits():
 
 
 def test_overlapping_digits_keep_their_parts_apart_and_are_drawn_anew(digits):
-    data = open_data("multimnist", ImageFormat)
-    assert data.fingerprint == open_data("multimnist", ImageFormat).fingerprint
+    data = open_data("multimnist", ImageKind)
+    assert data.fingerprint == open_data("multimnist", ImageKind).fingerprint
     used = {
         part: {image.tobytes() for i in data.items if i.split == part for image, _ in i.layers}
         for part in ("train", "validation", "test")
     }
     assert sum(map(len, used.values())) == len(set.union(*used.values())) == 300
     train = data.subset(data.indices("train"))
-    form = ImageFormat(1, 36, 36, augment="place", multi_label=True, objects=2)
-    source = Source.load(train, form, data.classes, torch.device("cpu"))
+    form = ImageKind(1, 36, 36, augment="place")
+    source = Tag(form, objects=2).load(train, data.classes, torch.device("cpu"))
     first, second = (source.batch(torch.arange(40), augment=True) for _ in range(2))
     assert not torch.equal(first.labels, second.labels) and (first.labels.sum(1) == 2).all()
     assert_close(first.inputs, first.layers.sum(1).clamp(max=1))

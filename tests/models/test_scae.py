@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import partwhole as pw
 from partwhole.data import Batch
 from partwhole.geometry import invert, pose_map
+from partwhole.models.base import count_parameters
 from partwhole.models.scae.canvas import on_canvas, sobel_edges
 from partwhole.nn import posterior_sparsity, prior_sparsity, vote_mixture
 from partwhole.ops import template_log_likelihood
@@ -73,7 +74,7 @@ def test_values_from_the_authors_code(backend):
 
 def test_the_official_network_has_the_authors_size_and_initial_losses():
     model = build("scae", preset="official")
-    assert model.size == 3_539_923
+    assert count_parameters(model) == 3_539_923
     digits = torch.from_numpy(
         np.load(Path(pw.datasets.__file__).parent / "bundled/mnist-mini.npz")["x_test"]
     )

@@ -10,18 +10,23 @@ from torch.testing import assert_close
 
 import partwhole as pw
 from partwhole.cli import main
-from partwhole.data import Batch, CloudFormat
+from partwhole.data import Batch
+from partwhole.data.kinds.shapes import ShapeKind
 from partwhole.data.readers.shapes import read_shape
 from partwhole.evaluation.segmentation import shape_ious
 from partwhole.models import find_system
-from partwhole.models.base import Task
+from partwhole.models.base import count_parameters
+from partwhole.tasks.retrieve import Retrieve
+from partwhole.tasks.segment import Segment
 
 MODELS = ["point2spatialcapsule", "pointnet"]
 
 
 def official(classes=40, points=1024, **changes):
     system = find_system("point2spatialcapsule")
-    task = Task(CloudFormat(points), [str(n) for n in range(classes)])
+    task = (Segment if "task" in changes else Retrieve)(
+        ShapeKind(points), [*map(str, range(classes))]
+    )
     return system.model_class()(replace(system.preset("official").model, **changes), task)
 
 
@@ -33,7 +38,7 @@ def halves(count):
 
 def test_the_official_network():
     model = official()
-    assert model.size == 22_947_072
+    assert count_parameters(model) == 22_947_072
     assert model.routing.weight.abs().max().item() == pytest.approx(0.00175, rel=0.01)
     schedule = find_system("point2spatialcapsule").preset("official").recipe.schedule
     assert [schedule.share(step, 0, 16) for step in (12_499, 12_500, 10**6)] == [1, 0.7, 0.01]

@@ -7,13 +7,14 @@ from torch.testing import assert_close
 import partwhole as pw
 from partwhole.datasets import rendering
 from partwhole.evaluation.equivariance import pose_measures
+from partwhole.models.base import count_parameters
 from partwhole.nn import TransformingCapsules
 from partwhole.nn.transforming import Grid
 
 
 @pytest.mark.parametrize(("transform", "count"), [("shift", 732_210), ("affine", 1_608_850)])
 def test_the_published_sizes(transform, count):
-    assert build("tae", preset="paper", transform=transform).size == count
+    assert count_parameters(build("tae", preset="paper", transform=transform)) == count
 
 
 def test_the_published_grid():

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import partwhole as pw
 from partwhole.cli import main
-from partwhole.data import TextFormat
+from partwhole.data.kinds.texts import TextKind
 from partwhole.datasets import open_data
 from partwhole.nn.routing import DynamicRouting
 
@@ -93,14 +93,14 @@ def test_folders_tables_and_lists_are_one_data_set():
         [],
     ]
     for data in "d", write_table("d.csv", rows, delimiter=";"), (texts, labels):
-        items = open_data(data, TextFormat).items
+        items = open_data(data, TextKind).items
         assert sorted((str(i.content), i.label) for i in items) == sorted(
             zip(texts, labels, strict=True)
         )
         assert pw.inspect(data)["read_as"].startswith("texts")
     Path("d/food/latin.txt").write_bytes("café".encode("cp1252"))
     with pytest.raises(pw.DataError, match=r"latin.txt.*--data.encoding"):
-        open_data("d", TextFormat)
+        open_data("d", TextKind)
 
 
 def test_several_labels():

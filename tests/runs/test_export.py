@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 import partwhole as pw
 from partwhole.cli import main
-from partwhole.data import SignalFormat
+from partwhole.data.kinds.signals import SignalKind
 
 
 def exported(run):
@@ -106,7 +106,7 @@ def test_what_is_transparent_is_black_in_the_file_too():
 
 def test_the_check_starts_from_raw_input(monkeypatch):
     run = train_tiny("cnn", waves(30))
-    load = SignalFormat.load
-    monkeypatch.setattr(SignalFormat, "load", lambda self, items: load(self, items) + 1)
+    load = SignalKind.load
+    monkeypatch.setattr(SignalKind, "load", lambda self, items: load(self, items) + 1)
     with pytest.raises(pw.RunError, match="outputs differ by"):
         run.export("a.onnx")

@@ -16,6 +16,7 @@ from samples import TINY, tiny_data, train_tiny, write_folder
 
 import partwhole as pw
 from partwhole.models import model_names
+from partwhole.models.base import count_parameters
 from partwhole.runs.migrations import FORMAT_VERSION
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -76,5 +77,5 @@ if __name__ == "__main__":
         (run.path / "outputs.json").write_text(json.dumps(outputs(run)) + "\n")
         for file in "lock", "items.json":
             (run.path / "checkpoint" / file).unlink(missing_ok=True)
-        if run.model.size > 20_000:
+        if count_parameters(run.model) > 20_000:
             shutil.rmtree(run.path / "checkpoint")

@@ -11,20 +11,20 @@ from sklearn.metrics import roc_auc_score
 
 import partwhole as pw
 from partwhole.cli import main
-from partwhole.data import ImageFormat
 from partwhole.evaluation import decisions
 from partwhole.evaluation.clustering import shuffled_accuracy
 from partwhole.evaluation.retrieval import mean_average_precision
-from partwhole.tasks.classify import calls_of, leads
+from partwhole.tasks.classify import Classify
+from partwhole.tasks.tag import Tag
 
 X, Y = shapes(90)
 NEW, NEW_Y = shapes(90, seed=1)
 
 
-@pytest.mark.parametrize("fields", [{}, {"multi_label": True}, {"multi_label": True, "objects": 2}])
-def test_labels_are_a_threshold_of_the_leads(fields):
-    scores, kind = torch.rand(200, 4), ImageFormat(1, 1, 1, **fields)
-    assert torch.equal(leads(scores, kind) > 0.5, calls_of(scores, kind))
+@pytest.mark.parametrize("task", [Classify(None), Tag(None), Tag(None, objects=2)])
+def test_labels_are_a_threshold_of_the_leads(task):
+    scores = torch.rand(200, 4)
+    assert torch.equal(task.leads(scores) > 0.5, task.calls(scores))
 
 
 def test_the_area_and_the_threshold_of_two_capsules_follow_their_difference():

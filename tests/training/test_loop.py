@@ -11,6 +11,7 @@ from samples import same_weights, shapes
 import partwhole as pw
 from partwhole.models.capsnet.model import CapsNet
 from partwhole.runs import folder
+from partwhole.tasks.classify import Classify
 from partwhole.training import loop
 from partwhole.training.sampling import batch_indices
 
@@ -87,8 +88,12 @@ def test_minutes_count_preparation_and_validation(monkeypatch):
         "time",
         type("Clock", (), dict.fromkeys(["monotonic", "perf_counter"], lambda: now[0])),
     )
-    for name, seconds in {"prepare": 20, "loss": 1, "validate": 2}.items():
-        monkeypatch.setattr(CapsNet, name, spend(seconds, getattr(CapsNet, name)))
+    for owner, name, seconds in (
+        (CapsNet, "prepare", 20),
+        (loop.Trainer, "_gradients", 1),
+        (Classify, "validate", 2),
+    ):
+        monkeypatch.setattr(owner, name, spend(seconds, getattr(owner, name)))
     train("run", minutes=2)
     last = history("run", timed=True)[-1]
     assert 119 <= now[0] <= 121
@@ -150,7 +155,7 @@ def test_two_commands_cannot_train_one_run():
 
 def test_the_weights_kept_are_the_best_on_validation(monkeypatch):
     scores = iter([0.2, 0.9, 0.4, 0.5])
-    monkeypatch.setattr(CapsNet, "validate", lambda *_: {"accuracy": next(scores)})
+    monkeypatch.setattr(Classify, "validate", lambda *_: {"accuracy": next(scores)})
     assert train("run", steps=4).step == 2
 
 

@@ -10,6 +10,7 @@ from samples import TINY, build, same_weights, shapes, tiny_data, train_tiny, wr
 from torch.testing import assert_close
 
 import partwhole as pw
+from partwhole.models.base import count_parameters
 from partwhole.training import footprint
 
 
@@ -96,7 +97,7 @@ def test_weights_that_cannot_fit_are_refused_before_they_are_made():
 
 def test_the_default_network_stays_small_for_large_images_and_many_classes():
     model = build("capsnet", (3, 224, 224), 200)
-    assert model.size < 7_000_000
+    assert count_parameters(model) < 7_000_000
     assert model.decoder(model.capsules(torch.rand(2, 3, 224, 224))).shape == (2, 3, 224, 224)
 
 

@@ -83,24 +83,15 @@ def predict(words: list[str]) -> None:
     if not given.inputs:
         raise SettingError("Give at least one INPUT: partwhole predict RUN INPUT...")
     run = pw.load(given.run, device=given.device)
-    segments = getattr(run.record.preprocessing, "per_point", False)
-    to_clouds = segments and given.out and given.out.suffix.lower() != ".csv"
-    if given.out and not to_clouds:
-        require_new(given.out, ".csv")
-    source = run.read(list(given.inputs), encoding=given.encoding, any_units=given.any_units)
-    if given.out and to_clouds:
-        from partwhole.cli.clouds import write_segmentations
-
-        write_segmentations(given.out, run, source)
-        if not given.json:
-            return
-    predictions = run.predict(source)
-    if given.out and not to_clouds:
-        output.write_csv(given.out, predictions)
+    seen = run.infer(
+        run.read(list(given.inputs), encoding=given.encoding, any_units=given.any_units)
+    )
+    if given.out:
+        run.write_predictions(seen, given.out)
     if given.json:
-        print(json.dumps(predictions))
+        print(json.dumps(run.predict(seen)))
     elif not given.out:
-        output.print_predictions(predictions, run.model.score_meaning, as_shares=segments)
+        output.print_predictions(run, run.predict(seen))
 
 
 def embed(words: list[str]) -> None:

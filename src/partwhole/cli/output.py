@@ -1,6 +1,5 @@
 """What the commands print and write."""
 
-import csv
 import io
 import logging
 import os
@@ -10,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from partwhole.errors import listed
 from partwhole.evaluation.summary import remarks, shown_metrics
-from partwhole.files import as_cell, write_file
+from partwhole.files import write_file
 
 if TYPE_CHECKING:
-    from partwhole.data.collection import Array
-    from partwhole.runs.run import Match, Prediction, Run
+    from partwhole.data import Array
+    from partwhole.runs.run import Match, Run
 
 log = logging.getLogger("partwhole")
 
@@ -116,25 +115,9 @@ def print_outcome(run: "Run", *, with_report: bool) -> None:
         print(f"Report: {run.path / 'report.html'}")
 
 
-def _outcome(prediction: "Prediction") -> str:
-    if "points" in prediction:
-        return " ".join(f"{row}:{label}" for row, label in prediction["points"].items())
-    return "  ".join(f"{name}  {prediction['scores'][name]:.3f}" for name in _labels(prediction))
-
-
-def _labels(prediction: "Prediction") -> list[str]:
-    return prediction["labels"] if "labels" in prediction else [prediction["label"]]
-
-
-def _shares(prediction: "Prediction") -> str:
-    return "  ".join(f"{part} {share:.2f}" for part, share in prediction["scores"].items() if share)
-
-
-def print_predictions(predictions: Sequence["Prediction"], meaning: str, as_shares: bool) -> None:
-    outcome = _shares if as_shares else _outcome
-    rows = [(str(prediction["id"]), outcome(prediction)) for prediction in predictions]
-    print(aligned(rows), flush=True)
-    log.info(meaning)
+def print_predictions(run: "Run", predictions: Sequence[dict[str, Any]]) -> None:
+    print(aligned([(str(row["id"]), run.model.task.told(row)) for row in predictions]), flush=True)
+    log.info(run.model.score_meaning)
 
 
 def describe_installation(facts: Mapping[str, Any]) -> str:
@@ -154,31 +137,6 @@ def describe_installation(facts: Mapping[str, Any]) -> str:
             ("data", facts["data"]),
         ]
     )
-
-
-def write_csv(path: Path, predictions: Sequence["Prediction"]) -> None:
-    writer = csv.writer(text := io.StringIO())
-    points = ["points"] * ("points" in predictions[0])
-    writer.writerow(
-        [
-            "id",
-            "labels" if "labels" in predictions[0] else "label",
-            *(f"score_{n}" for n in predictions[0]["scores"]),
-            *points,
-        ]
-    )
-    for row in predictions:
-        scores = (f"{score:.6g}" for score in row["scores"].values())
-        writer.writerow(
-            [
-                as_cell(row["id"]),
-                as_cell("; ".join(_labels(row))),
-                *scores,
-                *(_outcome(row) for _ in points),
-            ]
-        )
-    write_file(path, text.getvalue())
-    log.info("Wrote %s predictions to %s", f"{len(predictions):,}", path)
 
 
 def write_embeddings(path: Path, ids: Sequence[str | int], embeddings: "Array") -> None:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from partwhole.data import Collection
+from partwhole.data import KINDS, Collection, Kind
 from partwhole.data.leakage.learned import Learned
-from partwhole.datasets.detection import EVERY_KIND, Kind
+from partwhole.datasets.detection import Kinds
 from partwhole.errors import SettingError
-from partwhole.models import System, find_system, model_names
+from partwhole.models import find_system, model_names
 from partwhole.settings import Settings, updated
+from partwhole.tasks.classify import Classify
 
 
 class Entrant(NamedTuple):
@@ -60,15 +61,20 @@ def parse_entrant(written: str) -> Entrant:
     return Entrant(":".join([model, *options]), model, settings)
 
 
-def kinds_for(written: Sequence[str]) -> Sequence[Kind]:
+def kinds_for(written: Sequence[str]) -> Kinds:
     """What the data may be. Models that are named settle it, as they do for train."""
-    own = [find_system(parse_entrant(name).model).model_class().kinds() for name in written]
-    return [kind for kind in EVERY_KIND if not own or any(kind in kinds for kinds in own)]
+    own = [find_system(parse_entrant(name).model).model_class().reads for name in written]
+    return [kind for kind in KINDS.values() if not own or any(kind in kinds for kinds in own)]
 
 
-def _suits(system: System, kind: Kind, several: bool) -> bool:
-    model = system.model_class()
-    return model.supervised and kind in model.kinds() and (model.several_labels or not several)
+def _suits(entrant: Entrant, kind: type[Kind], data: Collection) -> bool:
+    system, config = find_system(entrant.model), entrant.settings.model
+    task = system.task_for(config, data)
+    return (
+        kind in system.model_class().reads
+        and issubclass(task, Classify)
+        and task.suits(config, data)
+    )
 
 
 def _made_uniform(capsules: Sequence[Entrant], otherwise: str) -> Entrant:
@@ -80,21 +86,23 @@ def _made_uniform(capsules: Sequence[Entrant], otherwise: str) -> Entrant:
     return parse_entrant(f"{otherwise}:uniform")
 
 
-def choose_entrants(written: Sequence[str], kind: Kind, collection: Collection) -> list[Entrant]:
+def choose_entrants(
+    written: Sequence[str], kind: type[Kind], collection: Collection
+) -> list[Entrant]:
     """Those that are named or that suit, then uniform routing and the baseline if they lack."""
     several = any(item.several is not None for item in collection.items)
     systems = {name: find_system(name) for name in model_names()}
     suited = [
         name
         for name, system in systems.items()
-        if system.baseline and _suits(system, kind, several)
+        if system.baseline and _suits(parse_entrant(name), kind, collection)
     ]
     items = f"{kind.noun}{' with several labels' * several}"
     if not suited:
         raise SettingError(f"No capsule model classifies {items}.")
     entrants = [parse_entrant(name) for name in written or suited]
     for entrant in entrants:
-        if not _suits(systems[entrant.model], kind, several):
+        if not _suits(entrant, kind, collection):
             raise SettingError(
                 f"{entrant.model} does not classify {items}. Choose from: {', '.join(suited)}."
             )

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from partwhole.data import Split, split_data
+from partwhole.data import Array, Split
 from partwhole.data.checks import Checked
-from partwhole.data.collection import Array
-from partwhole.data.splits import cross_validation, few_of_each
+from partwhole.data.splits import cross_validation, few_of_each, split_data
 from partwhole.errors import DataError
 
 CROSS_VALIDATED_BELOW, FOLDS = 2000, 5

@@ -7,22 +7,23 @@ import time
 from collections.abc import Mapping
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from partwhole import api
 from partwhole.comparison.entrants import Entrant
 from partwhole.comparison.rounds import Round
-from partwhole.data import Source, Split
+from partwhole.data import Split
 from partwhole.data.checks import Checked
 from partwhole.errors import RunError
 from partwhole.files import write_file
+from partwhole.models.base import count_parameters
 from partwhole.runs.folder import RunFolder
 from partwhole.runs.run import Run
-from partwhole.runs.scoring import disturbed
 from partwhole.settings import DataSettings, Settings, updated
-from partwhole.tasks.classify import truth_and_calls
-from partwhole.training.launching import usable_device
-from partwhole.training.planning import Surveyed, plan
+from partwhole.tasks import Pass
+from partwhole.tasks.classify import Classify
+from partwhole.tasks.robustness import disturbed
+from partwhole.training.launching import begin, go_on, usable_device
+from partwhole.training.planning import Job, Surveyed, plan
 
 log = logging.getLogger("partwhole")
 
@@ -35,6 +36,8 @@ class Trials:
     entrants: list[Entrant]
     rounds: list[Round]
     checked: Checked
+    first_jobs: dict[str, Job]
+    """Each model's plan for the first round, until it has trained."""
 
     @classmethod
     def planned(
@@ -49,21 +52,16 @@ class Trials:
     ) -> "Trials":
         """Give all one budget and batch, and refuse any that cannot train before one does."""
         batch_size = entrants[0].settings.batch_size if batch_size is None else batch_size
-        settled = []
+        settled, jobs = [], {}
         for entrant in entrants:
             shared = {**budget, "batch_size": batch_size, "device": device}
-            settings = updated(replace(entrant.settings, data=reading), shared)
-            job = plan(
-                entrant.model,
-                "default",
-                settings,
-                Surveyed(checked, rounds[0].split, entrant.before),
-                usable_device(settings),
+            entrant = entrant._replace(
+                settings=updated(replace(entrant.settings, data=reading), shared)
             )
-            job.checked()
-            budget = job.record.settings.budget
-            settled.append(entrant._replace(settings=updated(settings, budget)))
-        return cls(settled, rounds, checked)
+            jobs[entrant.name] = _plan(entrant, rounds[0], checked)
+            budget = jobs[entrant.name].record.settings.budget
+            settled.append(entrant._replace(settings=updated(entrant.settings, budget)))
+        return cls(settled, rounds, checked, jobs)
 
     @property
     def shared(self) -> Settings[Any]:
@@ -99,16 +97,13 @@ class Trials:
         level = log.level
         log.setLevel(logging.ERROR)
         try:
+            job = self.first_jobs.pop(entrant.name, None) if each is self.rounds[0] else None
             if folder.record.exists():
-                return api.resume(
-                    folder.path, data=self.checked.collection, report=False, quiet=quiet
+                return go_on(
+                    folder, folder.read_record(), self.checked.collection, report=False, quiet=quiet
                 )
-            data, config = (
-                Surveyed(self.checked, each.split, entrant.before),
-                asdict(replace(entrant.settings, seed=each.seed)),
-            )
-            return api.train(
-                entrant.model, data, out=folder.path, config=config, report=False, quiet=quiet
+            return begin(
+                folder, job or _plan(entrant, each, self.checked), report=False, quiet=quiet
             )
         finally:
             log.setLevel(level)
@@ -116,20 +111,27 @@ class Trials:
     def _outcome(self, run: Run) -> Outcome:
         record, device = run.record, next(run.model.parameters()).device
         test = self.checked.collection.subset(record.split.test)
-        source = Source.load(test, record.preprocessing_of_own(test), record.classes, device)
+        held = Pass(run.model, record.task_on_own(test).load(test, record.classes, device))
         start = time.perf_counter()
-        scores = run.model.infer_all(source).scores
+        right = cast(Classify, record.task).are_right(held)
         seconds = time.perf_counter() - start
-        truth, calls = truth_and_calls(scores, source)
         last = RunFolder(run.path).history()[-1]
         repeats = sum(each.seed == 0 for each in self.rounds)
         return {
-            "right": (truth == calls).all(1).int().tolist(),
-            "parameters": run.model.size,
+            "right": right.int().tolist(),
+            "parameters": count_parameters(run.model),
             "step_seconds": last["seconds"] / last["step"],
-            "items_per_second": len(source) / seconds,
-            **disturbed(run.model, source, ITEMS_DISTURBED // repeats),
+            "items_per_second": len(test) / seconds,
+            **disturbed(held, ITEMS_DISTURBED // repeats),
         }
+
+
+def _plan(entrant: Entrant, each: Round, checked: Checked) -> Job:
+    settings, data = (
+        replace(entrant.settings, seed=each.seed),
+        Surveyed(checked, each.split, entrant.before),
+    )
+    return plan(entrant.model, "default", settings, data, usable_device(settings))
 
 
 def _require_split(folder: RunFolder, wanted: Split) -> None:

@@ -1,26 +1,20 @@
 """A comparison's table and page."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from partwhole.figures import Chart, Figure, Table
-from partwhole.files import as_cell, without_folders, write_file
-from partwhole.report import render_comparison
+from partwhole.files import without_folders, write_csv, write_file
+from partwhole.report.pages import render_comparison
 
 COLUMNS = ("score", "low", "high", "parameters", "step_seconds", "items_per_second")
 
 
 def write_results(folder: Path, results: dict[str, Any]) -> dict[str, Any]:
-    writer = csv.writer(table := io.StringIO())
-    writer.writerow(["model", results["metric"], *COLUMNS[1:]])
-    writer.writerows(
-        [as_cell(m["name"]), *(f"{m[c]:.8g}" for c in COLUMNS)] for m in results["models"]
-    )
-    write_file(folder / "results.csv", table.getvalue())
+    rows = ([model[column] for column in ("name", *COLUMNS)] for model in results["models"])
+    write_csv(folder / "results.csv", [["model", results["metric"], *COLUMNS[1:]], *rows], 8)
     write_file(folder / "results.json", json.dumps(results, indent=2) + "\n")
     verdict = results["verdict"]
     for model in results["models"]:

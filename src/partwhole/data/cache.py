@@ -7,16 +7,20 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import safetensors.numpy
 import torch
 
 from partwhole.data.collection import Array, Collection, Item
-from partwhole.errors import MissingExtra, Unreadable
+from partwhole.data.readers.arrays import read_npy
+from partwhole.errors import REPAIR, MissingExtra, Unreadable
 
 log = logging.getLogger("partwhole")
 
@@ -26,7 +30,12 @@ Decoder = Callable[[Item], Decoded]
 
 ITEMS_AT_ONCE = 128
 DAYS_KEPT = 30
-BYTES_LEFT_FREE = 2**30
+BYTES_LEFT_FREE, BYTES_KEPT_IN_MEMORY = 2**30, 2**28
+T = TypeVar("T")
+
+
+class Fault(str):
+    """Why an item cannot be read."""
 
 
 def data_home() -> Path:
@@ -95,47 +104,88 @@ class Cache:
                 self._database.executemany("replace into items values (?, ?)", rows)
 
 
-def decode_all(collection: Collection, decoder: Decoder, recipe: str) -> Iterator[Decoded]:
-    """Each item in order. `recipe` names everything besides the file that decides the result.
+@dataclass(frozen=True)
+class Memory:
+    """A cache for as long as a collection lasts."""
 
-    Every item is tried before the error for those that cannot be read.
-    """
+    held: dict[Any, Any]
+    is_written: bool
 
-    def attempt(item: Item) -> Decoded | str:
-        try:
-            return decoder(item)
-        except MissingExtra:
-            raise
-        except (OSError, ValueError) as error:
-            return str(error.strerror if isinstance(error, OSError) and error.strerror else error)
+    def read(self, keys: Sequence[bytes]) -> dict[bytes, Decoded]:
+        return {key: self.held[key] for key in keys if key in self.held}
 
-    has_files = any(isinstance(item.content, Path) for item in collection.items)
-    results = _cached(collection, attempt, recipe) if has_files else map(attempt, collection.items)
+    def write(self, decoded: dict[bytes, Decoded]) -> None:
+        if self.is_written and (size := self.held.get("bytes", 0)) < BYTES_KEPT_IN_MEMORY:
+            size += sum(array.nbytes for one in decoded.values() for array in one.values())
+            self.held.update([*decoded.items(), ("bytes", size)])
+
+    def close(self) -> None:
+        pass
+
+
+def _attempt(decoder: Callable[[Item], T], item: Item) -> T | str:
+    try:
+        return decoder(item)
+    except MissingExtra:
+        raise
+    except (OSError, ValueError) as error:
+        return Fault(error.strerror if isinstance(error, OSError) and error.strerror else error)
+
+
+def _readable(
+    collection: Collection, results: Iterable[Any], advice: str = REPAIR
+) -> Iterator[Any]:
+    """Every item is tried before the error for those that cannot be read."""
     problems: dict[str, str] = {}
     for item, result in zip(collection.items, results, strict=True):
-        if isinstance(result, str):
-            problems[item.name] = result
+        if isinstance(result, Fault):
+            problems[item.name] = str(result)
         elif not problems:
             yield result
     if problems:
-        raise Unreadable(collection.name, problems)
+        raise Unreadable(collection.name, problems, advice)
 
 
-def _cached(
-    collection: Collection, attempt: Callable[[Item], Decoded | str], recipe: str
-) -> Iterator[Decoded | str]:
-    origin, threads = collection.origin, torch.get_num_threads()
-    with closing(Cache(origin)) as cache, ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(collection), ITEMS_AT_ONCE):
-            places = range(start, min(start + ITEMS_AT_ONCE, len(collection)))
-            # Only data sets are kept. What is given for one prediction leaves no trace.
-            keys = [collection.digests[at] + recipe.encode() if origin else b"" for at in places]
-            known = cache.read(keys)
-            missing = [at for at, key in zip(places, keys, strict=True) if key not in known]
-            decoded = pool.map(attempt, (collection.items[at] for at in missing))
-            fresh = dict(zip(missing, decoded, strict=True))
-            cache.write({keys[at - start]: v for at, v in fresh.items() if not isinstance(v, str)})
-            yield from (known.get(key) or fresh[at] for at, key in zip(places, keys, strict=True))
+def read_each(collection: Collection, read: Callable[[Array], T], advice: str = REPAIR) -> list[T]:
+    """What `read` makes of each item's array. A .npy file is opened once."""
+
+    def decoder(item: Item) -> T:
+        if not isinstance(content := item.content, Path):
+            return read(content)
+        if content not in collection.decoded:
+            collection.decoded[content] = read_npy(content)
+        return read(collection.decoded[content])
+
+    return list(_readable(collection, (_attempt(decoder, i) for i in collection.items), advice))
+
+
+def decode_all(
+    collection: Collection, decoder: Decoder, recipe: str, *, keep: bool
+) -> Iterator[Decoded]:
+    """Each item in order. `recipe` names everything besides the item that decides the result.
+
+    The files of a data set are kept on disk. Anything else leaves no trace there, and stays in
+    memory, as far as there is room, if a later step is to `keep` it.
+    """
+
+    def results() -> Iterator[Decoded | str]:
+        origin = collection.origin if collection.has_files else None
+        store = Cache(origin) if origin else Memory(collection.decoded, keep)
+        with closing(store), ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            for start in range(0, len(collection), ITEMS_AT_ONCE):
+                some = collection.subset(range(len(collection))[start : start + ITEMS_AT_ONCE])
+                names = some.digests if origin else [b"%d " % id(i.content) for i in some.items]
+                keys = [name + recipe.encode() for name in names]
+                found: dict[bytes, Any] = store.read(keys)
+                missing = {k: i for k, i in zip(keys, some.items, strict=True) if k not in found}
+                each = pool.map if some.has_files else map
+                found |= zip(
+                    missing, each(partial(_attempt, decoder), missing.values()), strict=True
+                )
+                store.write({k: found[k] for k in missing if not isinstance(found[k], Fault)})
+                yield from map(found.__getitem__, keys)
+
+    return _readable(collection, results())
 
 
 def tidy_cache(collection: Collection) -> None:

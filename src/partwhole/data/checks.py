@@ -7,10 +7,10 @@ import numpy as np
 
 from partwhole.data.cache import tidy_cache
 from partwhole.data.collection import Array, Collection
+from partwhole.data.kinds.base import Kind, Survey
 from partwhole.data.leakage.families import find_families
 from partwhole.data.leakage.groups import components, sets_of, shared_indices, sharing
 from partwhole.data.leakage.learned import Learned
-from partwhole.data.source import Preprocessing, Survey
 from partwhole.data.splits import Split, split_data
 from partwhole.errors import DataError, SettingError, Unreadable
 from partwhole.settings import DataSettings
@@ -77,9 +77,7 @@ class Checked:
         return learned.exposures(self.collection, self.survey.signatures, by_group=by_group)
 
 
-def check_data(
-    collection: Collection, kind: type[Preprocessing], settings: DataSettings
-) -> Checked:
+def check_data(collection: Collection, kind: type[Kind], settings: DataSettings) -> Checked:
     """Read every item. Those that cannot be read are an error, unless `settings` says to skip."""
     for name in "size", "length", "augment", "alpha", "ink", "points", "up", "normals":
         if getattr(settings, name) and name not in kind.options:

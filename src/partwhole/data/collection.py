@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -110,13 +110,21 @@ class Collection:
     """For a subset, the collection that it is of, and its places there."""
     settled: Mapping[str, Any] = field(default_factory=dict)
     """The data settings that its reader chose, for a run to store."""
+    decoded: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What has been decoded and is in no cache on disk. Subsets share it."""
 
     def __len__(self) -> int:
         return len(self.items)
 
     def subset(self, indices: Iterable[int]) -> "Collection":
         places = list(indices)
-        return Collection(self.name, [self.items[at] for at in places], whole=(self, places))
+        return Collection(
+            self.name, [self.items[at] for at in places], whole=(self, places), decoded=self.decoded
+        )
+
+    @property
+    def has_files(self) -> bool:
+        return any(isinstance(item.content, Path) for item in self.items)
 
     @property
     def origin(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item
+from partwhole.data import Array, Item
 from partwhole.data.layouts.arrays import read_arrays
 
 SQUARE = [(1, 1), (1, 3), (3, 1), (3, 3)]

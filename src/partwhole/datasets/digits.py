@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from partwhole.data.collection import Item, SplitName, label_fields
+from partwhole.data import Item
+from partwhole.data.collection import SplitName, label_fields
 from partwhole.data.staging import company, placed
 from partwhole.geometry import warp
 

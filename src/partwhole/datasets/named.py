@@ -11,14 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from partwhole.data import CloudFormat
+from partwhole.data import Item
 from partwhole.data.cache import data_home
-from partwhole.data.collection import Item
-from partwhole.data.layouts.arrays import read_npz
+from partwhole.data.kinds.shapes import ShapeKind
+from partwhole.data.layouts.arrays import npz_items
 from partwhole.data.layouts.folders import read_folder
+from partwhole.data.layouts.place import Place
 from partwhole.datasets.constellations import read_constellations
 from partwhole.datasets.digits import mnist_affine, multimnist
-from partwhole.datasets.published import FASHION_TEST_LABELS_MD5, NORB_STEMS, read_published
+from partwhole.datasets.published import FASHION_TEST_LABELS_MD5, NORB_STEMS, published_items
 from partwhole.datasets.rendering import read_solids
 from partwhole.datasets.solid_parts import read_solid_parts
 from partwhole.errors import DataError
@@ -104,14 +105,14 @@ def _read_modelnet(name: str) -> list[Item]:
     (archive,) = MODELNET[name].checksums
     if not (meshes := data_home() / name / Path(archive).stem).is_dir():
         _download(MODELNET[name], meshes.parent)
-    return read_folder(meshes, CloudFormat, DataSettings())
+    return read_folder(Place(str(meshes), DataSettings()), ShapeKind, None) or []
 
 
 def _read_or_download(name: str) -> list[Item]:
     folder = data_home() / name
-    if (items := read_published(folder)) is None:
+    if (items := published_items(folder)) is None:
         _download(DOWNLOADS[name], folder)
-        items = read_published(folder)
+        items = published_items(folder)
     assert items is not None
     return items
 
@@ -168,7 +169,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _read_affnist() -> list[Item]:
-    if (items := read_published(folder := data_home() / "affnist")) is None:
+    if (items := published_items(folder := data_home() / "affnist")) is None:
         raise DataError(
             "affNIST has no published checksum, so it is not downloaded for you. Unzip\n"
             "https://www.cs.toronto.edu/~tijmen/affNIST/32x/transformed/test.mat.zip\n"
@@ -178,7 +179,7 @@ def _read_affnist() -> list[Item]:
 
 
 NAMED: dict[str, Callable[[], list[Item]]] = {
-    "mnist-mini": partial(read_npz, Path(__file__).parent / "bundled" / "mnist-mini.npz"),
+    "mnist-mini": partial(npz_items, Path(__file__).parent / "bundled" / "mnist-mini.npz"),
     **{name: partial(_read_or_download, name) for name in DOWNLOADS},
     "multimnist": lambda: multimnist(NAMED["mnist"]()),
     "mnist-affine": lambda: mnist_affine(NAMED["mnist"]()),

@@ -1,8 +1,7 @@
-"""Telling what the user gave, and handing it to its reader."""
+"""Telling what the user gave, and handing it to its layout."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,14 +9,14 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from partwhole.data import Collection, Preprocessing, SignalFormat, TextFormat
-from partwhole.data.collection import Item, Known, text_content
-from partwhole.data.file_names import are_file_names
+from partwhole.data import Collection, Item, Kind
+from partwhole.data.collection import Known
+from partwhole.data.file_names import refuse_file_names
 from partwhole.data.layouts.arrays import read_arrays, read_dataset, read_npz
 from partwhole.data.layouts.folders import read_folder
-from partwhole.data.layouts.signal_tables import paired_tables, read_signal_set
-from partwhole.data.layouts.tables import TABLES, Content, has_column, read_table, read_text
-from partwhole.data.leakage.groups import with_patients
+from partwhole.data.layouts.place import Place
+from partwhole.data.layouts.signal_tables import read_signal_tables
+from partwhole.data.layouts.tables import read_table
 from partwhole.datasets.named import NAMED
 from partwhole.datasets.published import read_published
 from partwhole.errors import DataError, nearest
@@ -25,35 +24,44 @@ from partwhole.settings import DataSettings
 
 Data: TypeAlias = Any
 """A path, a data set's name, `x`, `(x, y)`, a dict like an .npz file, or a torch Dataset."""
+Layout = Callable[[Place, type[Kind], Known | None], list[Item] | None]
+"""It lists the items at a path, or gives None if they are not laid out in its way."""
+
+LAYOUTS: list[Layout] = [read_signal_tables, read_published, read_folder, read_table, read_npz]
 
 
 def open_data(
-    data: Data,
-    kind: type[Preprocessing],
-    settings: DataSettings | None = None,
-    known: Known | None = None,
+    data: Data, kind: type[Kind], settings: DataSettings | None = None, known: Known | None = None
 ) -> Collection:
     """List a data set, with whatever labels and splits it has. Every command comes this way."""
     if isinstance(data, Collection):
         return data
-    texts, settings = kind is TextFormat, settings or DataSettings()
-    if isinstance(data, str | os.PathLike):
-        collection = _open_path(os.fspath(data), kind, settings, known)
+    settings = settings or DataSettings()
+    return kind.opened(list_data(as_place(data, settings), kind, settings, known), settings, known)
+
+
+def list_data(
+    data: Data, kind: type[Kind], settings: DataSettings, known: Known | None
+) -> Collection:
+    if isinstance(data, Place):
+        collection = _list_place(data, kind, known)
     elif isinstance(data, Dataset):
-        collection = Collection("The Dataset", read_dataset(data, "the Dataset", texts=texts))
+        collection = Collection("The Dataset", read_dataset(data, "the Dataset", kind.from_string))
+    elif isinstance(arrays := as_arrays(data), Mapping):
+        collection = Collection("The data", read_arrays(arrays, "the data", None, kind.from_string))
     else:
-        if not isinstance(arrays := as_arrays(data), Mapping):
-            raise DataError(
-                f"Cannot read data from a {type(data).__name__}. "
-                "Give a path, a data set's name, arrays (x, y) or a torch Dataset."
-            )
-        collection = Collection("The data", read_arrays(arrays, "the data", texts=texts))
+        raise DataError(
+            f"Cannot read data from a {type(data).__name__}. "
+            "Give a path, a data set's name, arrays (x, y) or a torch Dataset."
+        )
     if not collection.items:
         raise DataError(f"{collection.name} is empty.")
-    if not texts:
-        return replace(collection, items=with_patients(collection.items))
-    _refuse_file_names(collection, settings, is_training=known is None)
-    return replace(collection, items=with_texts(collection.items, settings))
+    refuse_file_names(collection, settings, is_training=known is None)
+    return collection
+
+
+def as_place(data: Data, settings: DataSettings) -> Data:
+    return Place(os.fspath(data), settings) if isinstance(data, str | os.PathLike) else data
 
 
 def as_arrays(data: Data) -> Any:
@@ -63,10 +71,8 @@ def as_arrays(data: Data) -> Any:
     return {"x": data} if isinstance(data, list | tuple | np.ndarray | Tensor) else data
 
 
-def _open_path(
-    given: str, kind: type[Preprocessing], settings: DataSettings, known: Known | None
-) -> Collection:
-    path = Path(given).expanduser()
+def _list_place(place: Place, kind: type[Kind], known: Known | None) -> Collection:
+    given, path = place.given, place.path
     if not path.exists():
         if (name := given.lower()) in NAMED:
             return Collection(name, NAMED[name](), name)
@@ -76,55 +82,9 @@ def _open_path(
             f"{given} does not exist." + (f" Did you mean {guess!r}?" if guess else "") + "\n"
             f"Give a folder, a table, an .npz file, or one of: {', '.join(NAMED)}."
         )
-    is_table, settled = path.suffix.lower() in TABLES and not path.is_dir(), dict[str, Any]()
-    if kind is SignalFormat and (
-        not has_column(path, settings, "path")
-        if is_table
-        else path.is_dir() and paired_tables(path)
-    ):
-        items, settled = read_signal_set(path, settings, known)
-    elif path.is_dir():
-        items = read_published(path) or read_folder(path, kind, settings, known)
-    elif is_table:
-        items = read_table(path, settings, _content(path, kind, settings), known)
-    elif path.suffix.lower() == ".npz":
-        items = read_npz(path, texts=kind is TextFormat)
-    else:
-        raise DataError(f"{given} is not a data set. Give a folder, a .csv table or an .npz file.")
     # A link to a file stays one: its own suffix and folder decide how it is read.
     location = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    return Collection(given, items, str(location), settled=settled)
-
-
-def _content(table: Path, kind: type[Preprocessing], settings: DataSettings) -> Content:
-    """A table holds its texts, unless it only has a column of files."""
-    if kind is not TextFormat or (settings.path_column and not settings.text_column):
-        return "path"
-    return (
-        "path"
-        if has_column(table, settings, "path") > has_column(table, settings, "text")
-        else "text"
-    )
-
-
-def _refuse_file_names(
-    collection: Collection, settings: DataSettings, *, is_training: bool
-) -> None:
-    """Strings in a data set are texts, and never open a file. Names would be learned instead."""
-    given = [str(i.content) for i in collection.items if not isinstance(i.content, Path)]
-    if settings.text_column is None and are_file_names(given):
-        raise DataError(
-            f"{collection.name} has the names of files, such as {given[0]!r}, in place of texts.\n"
-            "To read the files, name their column path, or in Python give pathlib.Path objects."
-            + "\nTo classify the names themselves, name their column, or the array x, with "
-            "--data.text-column." * is_training
-        )
-
-
-def with_texts(items: Sequence[Item], settings: DataSettings) -> list[Item]:
-    return [
-        item._replace(content=text_content(read_text(item.content, settings.encoding)))
-        if isinstance(item.content, Path)
-        else item
-        for item in items
-    ]
+    for layout in LAYOUTS:
+        if (items := layout(place, kind, known)) is not None:
+            return Collection(given, items, str(location), settled=place.settled)
+    raise DataError(f"{given} is not a data set. Give a folder, a .csv table or an .npz file.")

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from partwhole.data.collection import SPLIT_NAMES, Array, Item
+from partwhole.data import Array, Item, Kind
+from partwhole.data.collection import SPLIT_NAMES, Known
 from partwhole.data.layouts.arrays import read_arrays
+from partwhole.data.layouts.place import Place
 from partwhole.errors import DataError
 
 FASHION_TEST_LABELS_MD5 = "15d484375f8d13e6eb1aabb0c3f46965"
@@ -162,7 +164,7 @@ def read_shapenet_part(folder: Path) -> list[Item]:
 
 
 # The file that gives each layout away.
-LAYOUTS = {
+MARKERS = {
     "train-images?idx3-ubyte*": read_idx,
     "cifar-10-batches-bin/data_batch_1.bin": read_cifar10,
     "data_batch_1.bin": read_cifar10,
@@ -173,9 +175,13 @@ LAYOUTS = {
 }
 
 
-def read_published(folder: Path) -> list[Item] | None:
+def published_items(folder: Path) -> list[Item] | None:
     """The items of a folder in a standard set's layout, or None if it is in none."""
-    for pattern, read in LAYOUTS.items():
+    for pattern, read in MARKERS.items():
         if marker := next(folder.glob(pattern), None):
             return read(marker.parent)
     return None
+
+
+def read_published(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
+    return published_items(place.path)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from partwhole.data.collection import Item
+from partwhole.data import Item
 from partwhole.datasets.solids import MOST_PIECES, solids
 from partwhole.geometry import pixel_grid
 from partwhole.geometry.scenes import UPRIGHT, rotations

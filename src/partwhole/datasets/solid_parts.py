@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item, SplitName
+from partwhole.data import Array, Item
+from partwhole.data.collection import SplitName
 from partwhole.datasets.solids import Solid, solids
 
 TRAIN, TEST, POINTS = 2500, 500, 1024

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwhole.data.collection import Array
+from partwhole.data import Array
 
 Triple = tuple[float, float, float]
 Draw = Callable[[float, float], float]

@@ -1,6 +1,6 @@
 """Scoring predicted classes."""
 
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from torch import Tensor
 
 from partwhole.evaluation.clustering import contingency
@@ -39,3 +39,13 @@ def beats_guessing(score: float, labels: Int[Tensor, " items"], *, balanced: boo
     count = round(effective_count(labels)) if balanced else len(labels)
     chance = 1 / len(labels.unique()) if balanced else int(labels.bincount().max()) / count
     return bool(bdtrc(round(score * count) - 1, count, chance) < 0.01)
+
+
+def majority(labels: Tensor) -> float:
+    """The accuracy of always giving the answer that is commonest among these items."""
+    return int(labels.unique(dim=0, return_counts=True)[1].max()) / len(labels)
+
+
+def varying(truth: Bool[Tensor, "items classes"]) -> list[int]:
+    """The classes that some items have and others lack."""
+    return list((truth.any(0) & ~truth.all(0)).nonzero()[:, 0].tolist())

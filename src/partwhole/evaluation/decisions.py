@@ -129,3 +129,21 @@ def best_threshold(scores: Scores, positive: Marks) -> float:
     levels, (true,), (false,) = _called(torch.ones(1, len(scores)).double(), scores, positive)
     best = int((true / true[-1] - false / false[-1]).argmax())
     return float(levels[best : best + 2].double().mean())
+
+
+def mean_areas(weights: Tensor, scores: Tensor, truth: Tensor) -> dict[str, float]:
+    """The means over the columns."""
+    few = weights[: max(1 + 2000 // scores.shape[1], 101)]
+    each = [areas(few, *column) for column in zip(scores.T, truth.T, strict=True)]
+    roc, precision = (torch.stack(areas).mean(0) for areas in zip(*each, strict=True))
+    # Near 1, an area is as sure as a share of 4 n₁ n₀ / n items (Hanley and McNeil's variance).
+    ones, worth = truth.sum(0).double(), independence(few, roc)
+    pairs = float((4 * ones * (1 - ones / len(truth))).sum().clamp(max=len(truth)))
+    return with_interval("roc_auc", roc, pairs * worth) | with_interval(
+        "average_precision", precision, float(ones.sum()) * worth
+    )
+
+
+def rates(prefix: str, weights: Tensor, truth: Tensor, called: Tensor) -> dict[str, float]:
+    sensitivity = share(f"{prefix}sensitivity", weights, called, among=truth)
+    return sensitivity | share(f"{prefix}specificity", weights, ~called, among=~truth)

@@ -1,15 +1,16 @@
 """Probes that read their features from a source, a batch at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.data import ImageFormat, Source
-from partwhole.data.kinds.images.augment import augment_images
+from partwhole.data import Source
+from partwhole.data.source import sampled
 from partwhole.evaluation.classification import accuracy
 from partwhole.evaluation.heads import Head
 from partwhole.evaluation.probes import linear_probe
@@ -19,31 +20,57 @@ from partwhole.optim.following import build_optimizer, set_rates
 
 Features = Callable[[Tensor], Tensor]
 """From a batch of inputs to frozen features."""
+Frozen = tuple[Tensor, Tensor]
+"""The features that a linear probe reads, and the descriptors that neighbours are found by."""
 
 ITEMS_FOR_LINEAR = 50_000
 NEIGHBOURS, USUAL_NEIGHBOURS = (1, 3, 5, 10, 20, 50), 10
 
 
-def blocks(features: Features, source: Source, batches: int = 32) -> Iterator[Tensor]:
-    """The features of every item, a few thousand at a time."""
+def blocks(
+    read: Callable[[Tensor], Sequence[Tensor]], source: Source, batches: int = 32
+) -> Iterator[Any]:
+    """Each tensor that `read` gives for every item, a few thousand items at a time."""
     remaining = source.batches()
-    while some := [features(batch.inputs).cpu() for batch in islice(remaining, batches)]:
-        yield torch.cat(some)
+    while some := [[t.cpu() for t in read(batch.inputs)] for batch in islice(remaining, batches)]:
+        yield [torch.cat(column) for column in zip(*some, strict=True)]
 
 
-def linear_accuracy(features: Features, train: Source, test: Source) -> float:
-    train = train.sample(ITEMS_FOR_LINEAR)
-    assert train.labels is not None and test.labels is not None
-    known, queries = (torch.cat(list(blocks(features, source))) for source in (train, test))
-    return accuracy(linear_probe(known, train.labels, queries), test.labels)
+def frozen_scores(
+    read: Callable[[Tensor], Frozen],
+    train: Source,
+    queries: Frozen,
+    labels: Tensor,
+    only: str | None,
+) -> dict[str, float]:
+    """Of a linear probe, and of a vote among neighbours, or `only` "linear" or "knn".
 
+    The training items are read once, and only those that the linear probe learns from are held.
+    """
+    train = train.sample(ITEMS_FOR_LINEAR) if only == "linear" else train
+    assert train.labels is not None
+    kept, known, scores = sampled(len(train), ITEMS_FOR_LINEAR), [], {}
 
-def neighbour_accuracies(features: Features, train: Source, test: Source) -> dict[int, float]:
-    """The accuracy of a majority vote for each K. Only the queries are held in memory."""
-    assert train.labels is not None and test.labels is not None
-    queries = torch.cat(list(blocks(features, test)))
-    votes = train.labels[nearest(queries, blocks(features, train), max(NEIGHBOURS))[1]]
-    return {k: accuracy(majority_vote(votes[:, :k]), test.labels) for k in NEIGHBOURS}
+    def gallery() -> Iterator[Tensor]:
+        start = 0
+        for features, descriptors in blocks(read, train):
+            if only != "knn":
+                known.append(
+                    features[kept[(kept >= start) & (kept < start + len(features))] - start]
+                )
+            start += len(features)
+            yield descriptors
+
+    asked = queries[1][:1] if only == "linear" else queries[1]
+    votes = train.labels[nearest(asked, gallery(), max(NEIGHBOURS))[1]]
+    if only != "knn":
+        predicted = linear_probe(torch.cat(known), train.labels[kept], queries[0])
+        scores["probe_accuracy"] = accuracy(predicted, labels)
+    if only != "linear":
+        by_k = {k: accuracy(majority_vote(votes[:, :k]), labels) for k in NEIGHBOURS}
+        scores["knn_accuracy"] = by_k[USUAL_NEIGHBOURS]
+        scores |= {f"knn_{k}_accuracy": score for k, score in by_k.items()}
+    return scores
 
 
 def head_accuracy(
@@ -63,9 +90,7 @@ def head_accuracy(
         set_rates(recipe, network, optimizer, step, step / steps, size)
         inputs, labels = (batch := train.batch(indices)).inputs, batch.labels
         assert labels is not None
-        if isinstance(train.preprocessing, ImageFormat):
-            inputs = augment_images(inputs, "photo")
-        frozen = features(inputs)
+        frozen = features(train.kind.vary_for_probe(inputs))
         optimizer.zero_grad()
         with torch.enable_grad():
             F.cross_entropy(network(frozen), labels).backward()

@@ -15,15 +15,6 @@ SHARES = {
     "f1",
     "auc",
 }
-MAIN_SCORES = (
-    "accuracy",
-    "iou",
-    "cluster_accuracy",
-    "point_accuracy",
-    "probe_accuracy",
-    "knn_accuracy",
-)
-"""The first that an evaluation has is what its baselines are scored by."""
 BASELINES = {
     "majority": "always giving the commonest answer",
     "shuffled": "putting the items in clusters at random",
@@ -85,13 +76,15 @@ def remarks(evaluation: Mapping[str, Any]) -> list[str]:
 
 
 def _against_baselines(evaluation: Mapping[str, Any]) -> str:
-    """Nothing, if the main score is clearly above them all."""
-    main = next((name for name in MAIN_SCORES if name in evaluation), None)
+    """Nothing, if the main score, which is the first, is clearly above them all."""
+    main = next(filter(is_share, evaluation), None)
     if main is None or not (baselines := evaluation.get("baselines")):
         return ""
     score = evaluation[main]
-    name = "majority" if score <= baselines["majority"] else max(baselines, key=baselines.get)
-    told = f"the {name} baseline: {BASELINES[name]} scores {baselines[name]:.1%}"
+    name = (
+        "majority" if score <= baselines.get("majority", -1) else max(baselines, key=baselines.get)
+    )
+    told = f"the {name} baseline: {BASELINES.get(name, 'it')} scores {baselines[name]:.1%}"
     if score <= baselines[name]:
         return f"This run does not beat {told}."
     is_clear = evaluation.get(f"{main}_low", score) > baselines[name]

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
@@ -127,16 +126,6 @@ class Chart(Figure):
     y_label: str
     series: Mapping[str, tuple[Sequence[float], Sequence[float]]]
     dots: bool = False
-
-
-def palette(indices: Int[Tensor, "*batch"]) -> Float[Tensor, "*batch 3"]:
-    """An RGB colour for each index, the most distinct first. A negative index is grey."""
-    from matplotlib import colormaps
-
-    paired, more = (colormaps[name](range(20))[:, :3].tolist() for name in ("tab20", "tab20b"))
-    del paired[14:16]  # The greys.
-    colours = torch.tensor(paired[::2] + paired[1::2] + more[2::4] + more[3::4] + more[1::4])
-    return colours.to(indices.device)[indices % len(colours)].where(indices[..., None] >= 0, 0.5)
 
 
 def small(images: Float[Tensor, "items channels height width"], side: int = 96) -> Tensor:

@@ -1,14 +1,12 @@
 """Parse trees for the report: where parts lie, and what each gives to each whole."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import PurePath
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from partwhole.data import Source
 from partwhole.figures import Tree, Trees
 from partwhole.figures.parses import Parse
 from partwhole.geometry import pixel_grid
@@ -86,11 +84,6 @@ def ovals(templates: Float[Tensor, "parts channels rows columns"]) -> Float[Tens
     angles = torch.arange(16) * torch.pi / 8
     circle = torch.stack([angles.cos(), angles.sin()], 1)
     return F.pad(centres[:, None] + 1.5 * circle @ axes.mT, (0, 1), value=1.0)
-
-
-def item_name(source: Source, index: int) -> str:
-    """Without its folders, which a page never holds."""
-    return PurePath(source.items[index].name).name
 
 
 def tree(

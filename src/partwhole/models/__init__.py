@@ -10,7 +10,8 @@ from partwhole.errors import unknown
 from partwhole.settings import Settings
 
 if TYPE_CHECKING:
-    from partwhole.models.base import Model
+    from partwhole.data import Collection
+    from partwhole.models.base import Model, Task
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,14 @@ class System:
         if name.lower() not in self.presets:
             raise unknown("preset", name, self.presets)
         return self.presets[name.lower()]
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.model_class().tasks[0].needs_labels
+
+    def task_for(self, config: Any, data: "Collection") -> "type[Task]":
+        tasks = self.model_class().tasks
+        return next((task for task in tasks if task.suits(config, data)), tasks[0])
 
     def model_class(self) -> "type[Model]":
         return pkgutil.resolve_name(self.model) if isinstance(self.model, str) else self.model

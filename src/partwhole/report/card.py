@@ -9,8 +9,7 @@ from typing import Any
 from partwhole.evaluation.summary import remarks, shown_metrics
 from partwhole.files import write_file
 from partwhole.models import find_system
-from partwhole.models.base import Model
-from partwhole.runs.record import Record
+from partwhole.report import Subject
 
 MOST_LABELS = 100
 
@@ -22,25 +21,23 @@ def _sealed(text: str) -> str:
     )
 
 
-def write_card(
-    path: Path, record: Record, model: Model, evaluation: Mapping[str, Any] | None
-) -> None:
+def write_card(path: Path, run: Subject, evaluation: Mapping[str, Any] | None) -> None:
     if path.exists():
         old = path.read_text(encoding="utf-8", errors="replace")
         if old != _sealed(old.rpartition("<!-- Written")[0]):
             return
-    write_file(path, _sealed(_card(record, model, evaluation)))
+    write_file(path, _sealed(_card(run, evaluation)))
 
 
-def _card(record: Record, model: Model, evaluation: Mapping[str, Any] | None) -> str:
+def _card(run: Subject, evaluation: Mapping[str, Any] | None) -> str:
     """Users' words stand only in an indented block, where Markdown keeps them as text."""
-    split, budget = record.split, record.settings.told_budget
+    split, budget = run.split, run.settings.told_budget
     lines = [
-        *("---", "library_name: partwhole", f"tags: [{json.dumps(record.model)}]", "---", ""),
-        *(f"# {record.model}", "", find_system(record.model).summary, ""),
-        f"It has {model.size:,} parameters and takes {record.preprocessing}. It was trained with "
-        f"the {record.preset} preset for {budget}, on {len(split.train):,} items, by "
-        f"partwhole {record.versions['partwhole']}.",
+        *("---", "library_name: partwhole", f"tags: [{json.dumps(run.name)}]", "---", ""),
+        *(f"# {run.name}", "", find_system(run.name).summary, ""),
+        f"It has {run.parameters:,} parameters and takes {run.model.task.kind}. It was trained "
+        f"with the {run.preset} preset for {budget}, on {len(split.train):,} items, by "
+        f"partwhole {run.versions['partwhole']}.",
         *(
             "",
             "```python",
@@ -48,12 +45,19 @@ def _card(record: Record, model: Model, evaluation: Mapping[str, Any] | None) ->
             "",
             'run = pw.load("hf://OWNER/NAME")  # Or this folder.',
         ),
-        *(f"run.{'predict' if model.labels else 'embed'}(inputs)", "```", ""),
+        *(f"run.{'predict' if run.model.task.labels else 'embed'}(inputs)", "```", ""),
     ]
-    if model.labels:
-        names = json.dumps(list(model.labels[:MOST_LABELS]), ensure_ascii=False)
-        more = f" The first {MOST_LABELS} are:" * (len(model.labels) > MOST_LABELS)
-        lines += ["## Labels", "", f"{model.score_meaning}{more}".strip(), "", f"    {names}", ""]
+    if run.model.task.labels:
+        names = json.dumps(list(run.model.task.labels[:MOST_LABELS]), ensure_ascii=False)
+        more = f" The first {MOST_LABELS} are:" * (len(run.model.task.labels) > MOST_LABELS)
+        lines += [
+            "## Labels",
+            "",
+            f"{run.model.score_meaning}{more}".strip(),
+            "",
+            f"    {names}",
+            "",
+        ]
     if evaluation:
         lines += [
             "## Scores",

@@ -14,8 +14,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 from torch import Tensor
 
+from partwhole.data.drawing import palette
 from partwhole.evaluation.summary import is_share
-from partwhole.figures import Chart, Counts, palette
+from partwhole.figures import Chart, Counts
 
 INK, ACCENT = "#7b8494", "#2f7fd1"
 LARGEST_SIDE, LARGEST_PNG = 128, 600_000

@@ -14,15 +14,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwhole.data import Collection, Source
-from partwhole.data.collection import Item
+from partwhole.data import Collection, Item, Source
+from partwhole.data.kinds.exporting import Example, Interface
 from partwhole.errors import RunError
 from partwhole.extras import require_extra
 from partwhole.files import write_file
 from partwhole.models.base import Inference, Model
-from partwhole.runs.export_inputs import Entry, Example, entry_for
 from partwhole.runs.record import Record
 from partwhole.seeding import CPU, seeded
+from partwhole.tasks import Pass
 
 TOLERANCE, BATCHES_CHECKED, LARGEST_FILE = 1e-4, (1, 7), 2**31
 
@@ -30,17 +30,17 @@ OUTPUT = "output:"
 
 
 class _Graph(nn.Module):
-    def __init__(self, entry: Entry, model: Model) -> None:
+    def __init__(self, interface: Interface, model: Model) -> None:
         super().__init__()
-        self.prepare, self.model = entry.prepare, model
+        self.prepare, self.model = interface.prepare, model
 
     def forward(self, given: Tensor) -> dict[str, Tensor]:
         return _outputs(self.model, self.model.infer(self.prepare(given)))
 
 
 def _outputs(model: Model, inferred: Inference) -> dict[str, Tensor]:
-    named = inferred._asdict().items()
-    return {n: value for n, value in named if value is not None and (model.labels or n != "scores")}
+    names = ["scores"] * bool(model.task.labels) + ["embedding", "owners"]
+    return {name: value for name in names if (value := getattr(inferred, name)) is not None}
 
 
 def export(record: Record, model: Model, path: Path) -> dict[str, Any]:
@@ -48,16 +48,16 @@ def export(record: Record, model: Model, path: Path) -> dict[str, Any]:
     require_extra("onnxscript", "onnx", "export")
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > LARGEST_FILE:
         raise RunError(f"{record.model} cannot be exported: one ONNX file holds at most 2 GB.")
-    entry = entry_for(record.preprocessing)
-    graph = _Graph(entry, deepcopy(model).cpu()).eval()
+    interface = model.task.kind.exported()
+    graph = _Graph(interface, deepcopy(model).cpu()).eval()
     with torch.no_grad(), seeded(0):
-        outputs = list(graph(example := entry.example(3).given))
-        content = _translated(graph, example, entry, outputs, record)
+        outputs = list(graph(example := interface.example(3).given))
+        content = _translated(graph, example, interface, outputs, record)
         options = runtime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 3, torch.get_num_threads()
         session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         difference = max(
-            _difference(session, graph.model, entry.example(n)) for n in BATCHES_CHECKED
+            _difference(session, graph.model, interface.example(n)) for n in BATCHES_CHECKED
         )
     if not difference <= TOLERANCE:
         raise RunError(
@@ -67,14 +67,14 @@ def export(record: Record, model: Model, path: Path) -> dict[str, Any]:
     write_file(path, content)
     return {
         "path": str(path),
-        "input": entry.description,
+        "input": interface.description,
         "outputs": outputs,
         "difference": difference,
     }
 
 
 def _translated(
-    graph: _Graph, example: Tensor, entry: Entry, outputs: list[str], record: Record
+    graph: _Graph, example: Tensor, interface: Interface, outputs: list[str], record: Record
 ) -> bytes:
     try:
         with _quietly():
@@ -84,7 +84,7 @@ def _translated(
                 input_names=["input"],
                 output_names=[OUTPUT + name for name in outputs],
                 custom_translation_table={torch.ops.aten.sort.stable: _stable_sort},
-                dynamic_shapes=(entry.free_axes,),
+                dynamic_shapes=(interface.free_axes,),
                 opset_version=20,
                 verbose=False,
             )
@@ -101,10 +101,12 @@ def _translated(
         body.metadata_props.clear()
     program.model.metadata_props.update(
         model=record.model,
-        classes=json.dumps(list(graph.model.labels)),
-        input=entry.description,
+        classes=json.dumps(list(graph.model.task.labels)),
+        input=interface.description,
         scores=graph.model.score_meaning,
-        preprocessing=json.dumps({**record.preprocessing.stored(), **entry.stored}),
+        preprocessing=json.dumps(
+            {**record.preprocessing.stored(), **record.task.stored(), **interface.stored}
+        ),
     )
     return bytes(program.model_proto.SerializeToString())
 
@@ -139,8 +141,10 @@ def _difference(session: Any, model: Model, example: Example) -> float:
     """The largest gap from what `predict` gives, relative to each output's size above 1."""
     items = Collection("The example", [Item(*row) for row in enumerate(example.contents)])
     with _quietly():
-        source = Source.load(items, model.task.preprocessing.in_any_units(), None, CPU)
-    wanted = [value.double().numpy() for value in _outputs(model, model.infer_all(source)).values()]
+        source = Source.load(items, model.task.kind.in_any_units(), CPU)
+    wanted = [
+        value.double().numpy() for value in _outputs(model, Pass(model, source).inferred).values()
+    ]
     found = session.run(None, {"input": example.given.numpy()})
     gaps = [
         abs(got - want).max() / max(abs(want).max(), 1)

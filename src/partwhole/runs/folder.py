@@ -4,7 +4,7 @@ import json
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -167,7 +167,7 @@ class RunFolder:
             raise RunError(
                 f"{self.weights} does not fit the model in {self.record}. Restore both together."
             ) from error
-        model.decision_threshold = stored_threshold(notes, model.score_meaning)
+        model.task = replace(model.task, threshold=stored_threshold(notes, model.score_meaning))
         step: int | None = notes.get("step")
         return step
 

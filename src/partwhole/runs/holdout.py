@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from partwhole.data import Collection, ImageFormat
+from partwhole.data import Array, Collection
 from partwhole.data.checks import Checked
-from partwhole.data.collection import Array, SplitName
+from partwhole.data.collection import SplitName
 from partwhole.data.leakage import crops
 from partwhole.data.leakage.groups import largest_within
 from partwhole.data.leakage.learned import Exposure, Learned
 from partwhole.data.leakage.signatures import NO_PAIRS
 from partwhole.data.splits import Ties, in_content_order, with_ties
 from partwhole.errors import DataError, RunError, UserError, taken_warnings
-from partwhole.runs.learned import inherited, is_supervised
+from partwhole.runs.learned import inherited
 from partwhole.runs.record import Record
 
 UNKNOWN = (
@@ -66,7 +66,7 @@ class Choosing:
     def _of_own(self, collection: Collection) -> Holdout:
         """Groups may have been declared since. Before format 4, a run may have learned copies."""
         split = self.record.split
-        known = split.exposures(chooses_weights=is_supervised(self.record))
+        known = self.record.exposures
         if split.ties is None:
             checked = self.record.check(collection, self.reading)
             before = checked.exposures(inherited(self.record.settings.model) or Learned())
@@ -118,9 +118,7 @@ class Choosing:
         items = [item._replace(group=None) for item in (*collection.items, *own.items)]
         are_files = isinstance(own.items[0].content, Path)  # Then they are in its cache.
         both = record.check(Collection(collection.name, items, own.location if are_files else None))
-        learned = np.append(
-            0 * known, record.split.exposures(chooses_weights=is_supervised(record))
-        )
+        learned = np.append(0 * known, record.exposures)
         ties = Ties(both.collection, both.copies, both.families, learned)
         is_kin = largest_within(ties.likely, learned)[:count] == Exposure.FITTED
         return largest_within(ties.sure, learned)[:count], np.flatnonzero(is_kin).tolist()
@@ -143,7 +141,7 @@ class Choosing:
 def _own_pictures(record: Record, most: int) -> Collection | None:
     """A set that has a name is not opened, since that may download it."""
     is_on_disk = record.location is not None and Path(record.location).is_absolute()
-    if is_on_disk and isinstance(record.preprocessing, ImageFormat) and record.split.count <= most:
+    if is_on_disk and record.task.kind.has_hidden_copies and record.split.count <= most:
         with suppress(UserError), taken_warnings():
             if (own := record.open()).fingerprint == record.fingerprint:
                 return own

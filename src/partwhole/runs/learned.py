@@ -1,16 +1,15 @@
 """Keeping what a run has learned with the run, and working it out for a run that has not."""
 
-import json
 from contextlib import suppress
 
 import numpy as np
 import torch
 
-from partwhole.data.leakage.learned import Exposure, Learned, digest_keys
+from partwhole.data.leakage.learned import Learned
 from partwhole.errors import UserError
-from partwhole.models import find_system
 from partwhole.runs.folder import RunFolder, load_tensors, save_tensors
 from partwhole.runs.locating import fetch_learned, find_run
+from partwhole.runs.migrations import learned_from_manifest
 from partwhole.runs.record import Record
 
 
@@ -25,7 +24,7 @@ def read_learned(folder: RunFolder, record: Record) -> Learned | None:
     if folder.learned.exists():
         tensors, _ = load_tensors(folder.learned)
         return Learned({name: tensor.numpy().view(np.uint64) for name, tensor in tensors.items()})
-    own = _from_data(record) or _from_manifest(folder, record)
+    own = _from_data(record) or learned_from_manifest(folder.manifest, record.exposures)
     return own and own | (inherited(record.settings.model) or Learned())
 
 
@@ -36,27 +35,12 @@ def inherited(config: object) -> Learned | None:
     with suppress(UserError):
         record = (folder := find_run(name)).read_record()
         learned = read_learned(folder, record)
-        return learned if learned is None or is_supervised(record) else learned.without_labels()
+        return learned if learned is None or record.task.needs_labels else learned.without_labels()
     return None
-
-
-def is_supervised(record: Record) -> bool:
-    return find_system(record.model).model_class().supervised
 
 
 def _from_data(record: Record) -> Learned | None:
     with suppress(UserError):
         if record.location and (collection := record.open()).fingerprint == record.fingerprint:
-            exposures = record.split.exposures(chooses_weights=is_supervised(record))
-            return record.check(collection).learned(exposures)
-    return None
-
-
-def _from_manifest(folder: RunFolder, record: Record) -> Learned | None:
-    with suppress(OSError, ValueError, IndexError):
-        entries = json.loads(folder.manifest.read_bytes()).values()
-        keys = digest_keys(bytes.fromhex(entry[0]) for entry in entries)
-        exposures = record.split.exposures(chooses_weights=is_supervised(record))
-        known = Exposure.SEEN, Exposure.FITTED
-        return Learned({f"{each.name}/digests": keys[exposures == each] for each in known})
+            return record.check(collection).learned(record.exposures)
     return None

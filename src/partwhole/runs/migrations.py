@@ -1,27 +1,52 @@
-"""Bringing the run.json of an earlier format up to date, with the values that it had then."""
+"""Bringing a run of an earlier format up to date, with the values that it had then."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from partwhole.data import ImageFormat, Preprocessing
+from partwhole.data import Array, Collection, Kind, Split
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.leakage.learned import Exposure, Learned, digest_keys
+from partwhole.data.readers.images import PICTURES
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Document = dict[str, Any]
 
 
-def migrated(document: Document) -> Document:
-    """Formats 2 and 3 only added fields whose defaults are what earlier runs did."""
+ADDED: Document = {
+    "devices": 1,
+    "accumulate": 1,
+    "tensorboard": False,
+    "data": dict.fromkeys(["normals", "alpha", "ink", "skip_bad", "any_units"], False),
+}
+ADDED_TO_MODELS: dict[str, Document] = {
+    "capsnet": {"backbone": "fast", "dropout": 0.0, "decoder_shrink": 1, "routing": "dynamic"},
+    "cnn": {"top": "3/2x128,3x128", "view": 1.0, "jitter": 0.125, "recipe": "fast"},
+}
+"""The settings that formats 2 to 4 added, as earlier runs behaved. Any other is unset there."""
+
+
+def migrate(document: Document, usual_kind: str, usual_task: str) -> None:
+    """Change a run.json in place. The model's first kind and task are those that it always had."""
     if document["format_version"] < 4:
+        document.setdefault("kind", usual_kind)
         _to_format_4(document)
-    return document
+    if document["format_version"] < 5:
+        _to_format_5(document, usual_task)
 
 
 def _to_format_4(document: Document) -> None:
-    reading, stored = document["config"]["data"], document["preprocessing"]
-    document["split"] |= {"ties": None, "counts": {}}
+    config = document["config"] = ADDED | document["config"]
+    config["model"] = ADDED_TO_MODELS.get(document["model"], {}) | config["model"]
+    reading = config["data"] = ADDED["data"] | config["data"]
+    stored = document["preprocessing"]
+    document["data"].setdefault("skipped", [])
+    document["split"] = {"unused": ""} | document["split"] | {"ties": None, "counts": {}}
     reading |= {"label_case": "fold", "keep_masks": True, "families": False}
-    if document.get("kind") == "signals":
+    if document["kind"] == "signals":
         reading |= {"step_columns": ["all"]}
         stored |= {"steps": stored["length"]}
         rows = zip(stored["mean"], stored["deviation"], strict=True)
@@ -33,6 +58,17 @@ def _to_format_4(document: Document) -> None:
         stored |= {"limits": [_wide_limits(low, high, 4)]}
     elif "levels" in stored and not stored.get("white"):
         stored |= {"faintest": 0}
+
+
+def _to_format_5(document: Document, usual_task: str) -> None:
+    """The kind held what is now the task's. The recipe was the one that the config names."""
+    stored, config = document["preprocessing"], document["config"]["model"]
+    objects, parts = stored.pop("objects", None), stored.pop("parts", ())
+    document["task"] = {"name": usual_task}
+    if stored.pop("multi_label", False):
+        document["task"] = {"name": "tag", "objects": objects}
+    if stored.pop("per_point", False):
+        document["task"] = {"name": "segment", "categories": config["categories"], "parts": parts}
 
 
 def _wide_limits(low: float, high: float, times: int) -> list[float]:
@@ -48,6 +84,23 @@ def stored_threshold(notes: Document, score_meaning: str) -> float | None:
     return threshold
 
 
-def with_one_white(own: Preprocessing) -> Preprocessing:
+def as_own_data_was_read(kind: Kind, split: Split, own: Collection) -> Kind:
     """Before format 4, a run read all its own floats on one scale, however faint some were."""
-    return replace(own, faintest=0) if isinstance(own, ImageFormat) else own
+    is_older = split.ties is None and all(item.split == "train" for item in own.items)
+    return replace(kind, faintest=0) if is_older and isinstance(kind, ImageKind) else kind
+
+
+def as_format_1_listed(found: Collection) -> Collection:
+    """It knew images only by their suffixes."""
+    rows = zip(found.items, found.digests, strict=True)
+    return found.without({d for item, d in rows if Path(item.name).suffix.lower() not in PICTURES})
+
+
+def learned_from_manifest(manifest: Path, exposures: Array) -> Learned | None:
+    """Before format 4, only the list in the checkpoint knows a run's items, by their bytes."""
+    with suppress(OSError, ValueError, IndexError):
+        entries = json.loads(manifest.read_bytes()).values()
+        keys = digest_keys(bytes.fromhex(entry[0]) for entry in entries)
+        known = Exposure.SEEN, Exposure.FITTED
+        return Learned({f"{each.name}/digests": keys[exposures == each] for each in known})
+    return None

@@ -13,11 +13,13 @@ from partwhole.errors import SettingError, unknown
 from partwhole.evaluation import protocols
 from partwhole.evaluation.heads import HEADS
 from partwhole.evaluation.probes import pooled
-from partwhole.models.base import Metrics, Model
-from partwhole.models.shared.encoders import named_layers
+from partwhole.models.base import Model
+from partwhole.models.shared.encoders import encoder_of, layer_output, named_layers
 from partwhole.seeding import seeded
+from partwhole.tasks import Inference, Metrics, Pass
 
 PROBES = ("linear", "knn", *HEADS)
+USUAL = ("probe_accuracy", "knn_accuracy")
 USUAL_EPOCHS, LEAST_STEPS = 10, 200
 
 
@@ -41,39 +43,38 @@ class Probing:
             raise unknown("layer", str(self.layer), ["embedding", *layers])
         if self.layer or self.probe not in HEADS:
             return self.layer or "embedding"
-        encoder = model.shared_encoder()
+        encoder = encoder_of(model)
         inside = set((encoder.module if encoder else model).modules())
         return ["embedding", *(name for name, layer in layers.items() if layer in inside)][-1]
 
     @torch.no_grad()
-    def scores(self, trained: Model, untrained: Model, train: Source, test: Source) -> Metrics:
+    def scores(self, held: Pass, untrained: Model, train: Source) -> Metrics:
         _measure_batch_norm(untrained, train)
-        untrained.eval().settle(train)
-        ours, before = (self._scores(model.eval(), train, test) for model in (trained, untrained))
+        untrained.task.settle(untrained.eval(), train)
+        ours, before = (self._scores(test, train) for test in (held, Pass(untrained, held.source)))
         paired = ({name: ours[name], f"untrained_{name}": before[name]} for name in ours)
         return {name: score for pair in paired for name, score in pair.items()}
 
-    def _scores(self, model: Model, train: Source, test: Source) -> Metrics:
-        layer = self.layer_of(model)
-        features = partial(model.layer_output, layer=layer)
-
-        def descriptors(inputs: Tensor) -> Tensor:
-            if layer == "embedding":
-                return model.search_vectors(model.infer(inputs))
-            return F.normalize(pooled(features(inputs)), dim=1)
-
+    def _scores(self, test: Pass, train: Source) -> Metrics:
+        model, layer = test.model, self.layer_of(test.model)
+        features = partial(layer_output, model, layer=layer)
         if self.probe in HEADS:
-            return {"probe_accuracy": self._head(features, layer, train, test)}
-        scores = {}
-        if self.probe != "knn":
-            accuracy = protocols.linear_accuracy(lambda x: pooled(features(x)), train, test)
-            scores["probe_accuracy"] = accuracy
-        if self.probe != "linear":
-            by_k = protocols.neighbour_accuracies(descriptors, train, test)
-            scores["knn_accuracy"] = by_k[protocols.USUAL_NEIGHBOURS]
-            if self.probe:
-                scores |= {f"knn_{k}_accuracy": score for k, score in by_k.items()}
-        return scores
+            return {"probe_accuracy": self._head(features, layer, train, test.source)}
+
+        def of_embedding(inferred: Inference) -> protocols.Frozen:
+            return pooled(inferred.embedding), model.task.descriptors(model, inferred)
+
+        def read(inputs: Tensor) -> protocols.Frozen:
+            if layer == "embedding":
+                return of_embedding(model.infer(inputs))
+            return (rows := pooled(features(inputs))), F.normalize(rows, dim=1)
+
+        if layer == "embedding":
+            queries = of_embedding(test.inferred)
+        else:
+            (queries,) = protocols.blocks(read, test.source, len(test.source))
+        scores = protocols.frozen_scores(read, train, queries, test.truth, self.probe)
+        return {name: score for name, score in scores.items() if self.probe or name in USUAL}
 
     def _head(self, features: protocols.Features, layer: str, train: Source, test: Source) -> float:
         head = HEADS[str(self.probe)]
@@ -98,4 +99,4 @@ def _measure_batch_norm(model: Model, train: Source) -> None:
     for batch in train.sample(1024).batches():
         if len(batch.inputs) > 1:
             for layer in filter(None, ("embedding", last)):
-                model.layer_output(batch.inputs, layer)
+                layer_output(model, batch.inputs, layer)

@@ -5,19 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from itertools import groupby
-from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from partwhole.data import Collection, Preprocessing, Split
+from partwhole.data import Array, Collection, Kind, Split
 from partwhole.data.checks import Checked, check_data
-from partwhole.data.readers.images import PICTURES
 from partwhole.datasets import Data, open_data
 from partwhole.errors import RunError
 from partwhole.models import find_system
 from partwhole.models.base import Model, Task
 from partwhole.ops import Backend
-from partwhole.runs.migrations import FORMAT_VERSION, migrated, with_one_white
+from partwhole.runs.migrations import (
+    FORMAT_VERSION,
+    as_format_1_listed,
+    as_own_data_was_read,
+    migrate,
+)
 from partwhole.seeding import seeded
 from partwhole.settings import Settings, updated
 
@@ -27,8 +30,7 @@ class Record:
     model: str
     preset: str
     settings: Settings[Any]
-    classes: list[str]
-    preprocessing: Preprocessing
+    task: Task
     location: str | None
     """The path or name of the data, or None if it was in memory."""
     fingerprint: str
@@ -37,41 +39,44 @@ class Record:
     skipped: list[str]
     """The digests of the files that could not be read, and were left out."""
 
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.classes)
+
+    @property
+    def preprocessing(self) -> Kind:
+        return self.task.kind
+
+    @property
+    def exposures(self) -> Array:
+        """What the run knows of each item of its own data."""
+        return self.split.exposures(chooses_weights=self.task.needs_labels)
+
     def build_model(self, backend: Backend) -> Model:
         """The untrained model, with the initial weights that the seed gives."""
         model_class = find_system(self.model).model_class()
-        task = Task(self.preprocessing, self.classes, backend, self.settings.data.positive)
         with seeded(self.settings.seed):
-            return model_class(self.settings.model, task)
+            return model_class(self.settings.model, replace(self.task, backend=backend))
 
     def open(self, data: Data = None, reading: Mapping[str, Any] | None = None) -> Collection:
         """List `data`, or else the run's own, as training did but for the settings in `reading`."""
-        settings = updated(self.settings.data, reading or {})
-        found = open_data(
-            self.location if data is None else data,
-            type(self.preprocessing),
-            settings,
-            self.preprocessing.known(self.classes),
-        )
+        kind, settings = self.task.kind, updated(self.settings.data, reading or {})
+        given = self.location if data is None else data
+        found = open_data(given, type(kind), settings, kind.known(self.classes))
         readable = found.without(set(map(bytes.fromhex, self.skipped))) if self.skipped else found
         if readable.fingerprint == self.fingerprint:
             return readable
-        # Format 1 knew images only by their suffixes.
-        rows = zip(found.items, found.digests, strict=True)
-        unknown = {d for item, d in rows if Path(item.name).suffix.lower() not in PICTURES}
-        if (pictures := found.without(unknown)).fingerprint == self.fingerprint:
-            return pictures
+        if (earlier := as_format_1_listed(found)).fingerprint == self.fingerprint:
+            return earlier
         return readable if data is None else found
 
-    def preprocessing_of_own(self, collection: Collection) -> Preprocessing:
-        """For the data that it was made on, which was judged then."""
-        is_unsplit = all(item.split == "train" for item in collection.items)
-        is_older = self.split.ties is None and is_unsplit
-        own = self.preprocessing.in_any_units()
-        return with_one_white(own) if is_older else own
+    def task_on_own(self, collection: Collection) -> Task:
+        """For the data that it was made on, whose units were judged then."""
+        kind = as_own_data_was_read(self.task.kind.in_any_units(), self.split, collection)
+        return replace(self.task, kind=kind)
 
     def check(self, collection: Collection, reading: Mapping[str, Any] | None = None) -> Checked:
-        """Survey some data as training did its own. Families are sought for older runs too."""
+        """Survey some data as training did its own. Families are sought if it could not."""
         settings = self.preprocessing.for_survey(updated(self.settings.data, reading or {}))
         settings = replace(settings, families=settings.families or self.split.ties is None)
         return check_data(collection, type(self.preprocessing), settings)
@@ -86,6 +91,7 @@ class Record:
             "classes": self.classes,
             "kind": self.preprocessing.noun,
             "preprocessing": self.preprocessing.stored(),
+            "task": {"name": type(self.task).__name__.lower(), **self.task.stored()},
             "data": {
                 "location": self.location,
                 "fingerprint": self.fingerprint,
@@ -111,27 +117,24 @@ class Record:
                 f"it has format {found}, and this partwhole reads up to {FORMAT_VERSION}. "
                 "Upgrade partwhole"
             )
-        system, split = find_system(document["model"]), migrated(document)["split"]
-        kinds = {kind.noun: kind for kind in system.model_class().kinds()}
-        kind = kinds[document.get("kind", next(iter(kinds)))]
+        model = (system := find_system(document["model"])).model_class()
+        migrate(document, model.reads[0].noun, model.tasks[0].__name__.lower())
+        settings = updated(system.preset("default"), document["config"])
+        kind = {kind.noun: kind for kind in model.reads}[document["kind"]](
+            **document["preprocessing"]
+        )
+        task = {task.__name__.lower(): task for task in model.tasks}[document["task"].pop("name")]
+        data, split = document["data"], document["split"]
+        validation, test, unused = (
+            _from_ranges(split[n]) for n in ("validation", "test", "unused")
+        )
+        ties = None if split["ties"] is None else [*map(_from_ranges, split["ties"].split())]
         return cls(
-            document["model"],
-            document["preset"],
-            updated(system.preset("default"), document["config"]),
-            document["classes"],
-            kind(**document["preprocessing"]),
-            document["data"]["location"],
-            document["data"]["fingerprint"],
-            Split(
-                split["count"],
-                _from_ranges(split["validation"]),
-                _from_ranges(split["test"]),
-                tuple(_from_ranges(split.get("unused", ""))),
-                None if split["ties"] is None else [*map(_from_ranges, split["ties"].split())],
-                split["counts"],
-            ),
-            document["versions"],
-            document["data"].get("skipped", []),
+            *(document["model"], document["preset"], settings),
+            task(kind, document["classes"], positive=settings.data.positive, **document["task"]),
+            *(data["location"], data["fingerprint"]),
+            Split(split["count"], validation, test, tuple(unused), ties, split["counts"]),
+            *(document["versions"], data["skipped"]),
         )
 
 

@@ -1,47 +1,38 @@
 """A trained model, and what can be done with it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, TypedDict, cast
 
 import torch
 from torch import Tensor
 
-from partwhole.data import Collection, Source
-from partwhole.data.collection import Array
+from partwhole.data import Array, Collection, Source
 from partwhole.data.leakage.groups import bundles, largest_within
 from partwhole.data.leakage.learned import Learned
 from partwhole.datasets import Data, open_inputs
-from partwhole.distributed import Processes, require_devices, together
+from partwhole.distributed import require_devices, together
 from partwhole.errors import DataError, RunError, SettingError, unknown
 from partwhole.evaluation.protocols import blocks
 from partwhole.evaluation.retrieval import nearest
 from partwhole.figures.parses import Parse
 from partwhole.files import PathLike, require_new, unused_path, write_file
+from partwhole.models.shared.encoders import encoder_of
+from partwhole.report import Subject
 from partwhole.runs.folder import RunFolder
 from partwhole.runs.holdout import Choosing
 from partwhole.runs.learned import read_learned
 from partwhole.runs.probing import Probing
-from partwhole.runs.scoring import Scoring, disturbed
+from partwhole.runs.scoring import Scoring
 from partwhole.seeding import seeded
 from partwhole.settings import READING, updated
-from partwhole.tasks.classify import calls_of
-
-
-class Prediction(TypedDict):
-    id: str | int
-    """The path as given, or the row number."""
-    label: NotRequired[str]
-    labels: NotRequired[list[str]]
-    """In place of `label`, from a model whose items may have several."""
-    scores: dict[str, float]
-    points: NotRequired[dict[int, str]]
-    """From a model that labels points: the label of each present point, by its row."""
+from partwhole.tasks import Evaluation, Pass, Prediction, Task
+from partwhole.tasks.ply import Segmentation
+from partwhole.tasks.robustness import disturbed
 
 
 class Match(TypedDict):
@@ -49,16 +40,6 @@ class Match(TypedDict):
     label: str | None
     """Its class, if the data names one."""
     distance: float
-
-
-class Segmentation(NamedTuple):
-    id: str | int
-    points: Array
-    labels: Array
-
-
-def _spread(source: Source, owners: Tensor) -> Iterator[tuple[Any, Array]]:
-    return map(source.preprocessing.spread, source.items, owners.numpy())
 
 
 class Run:
@@ -69,7 +50,7 @@ class Run:
     ) -> None:
         self._folder, self._device, self._collection = folder, device, collection
         self.path, self._name = folder.path, folder.borrowed or folder.path
-        self._evaluated: tuple[dict[str, Any], Source] | None = None
+        self._evaluated: tuple[Evaluation, Pass] | None = None
         self.record = folder.read_record()
         # A run that trained on kernels also opens where there are none.
         backend = self.record.settings.backend
@@ -83,68 +64,48 @@ class Run:
     @property
     def classes(self) -> list[str]:
         """The names of the scores, in the order that `model` gives them."""
-        return list(self.model.labels)
+        return list(self.model.task.labels)
 
     def read(self, inputs: Data, *, encoding: str | None = None, any_units: bool = False) -> Source:
         """Inputs as the model takes them: one or several files, folders, tables or arrays.
 
         Measurements that seem to be in other units are refused, unless `any_units`.
         """
-        if isinstance(inputs, Source):
-            return inputs
+        if isinstance(inputs, Source | Pass):
+            return inputs.source if isinstance(inputs, Pass) else inputs
         preprocessing, own = self.record.preprocessing, self.record.settings.data
         reading = replace(own, encoding=encoding or own.encoding)
         collection = open_inputs(inputs, preprocessing, reading, self.record.classes)
         preprocessing = preprocessing.in_any_units() if any_units else preprocessing
-        return Source.load(collection, preprocessing, None, self._device)
+        return Source.load(collection, preprocessing, self._device)
+
+    def infer(self, inputs: Data) -> Pass:
+        """Inputs that go through the network once, however many methods they are given to."""
+        return inputs if isinstance(inputs, Pass) else Pass(self.model.eval(), self.read(inputs))
 
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""
-        if not (names := self.classes):
-            start = f", or train a classifier with --model.init {self._name}"
-            raise RunError(
-                f"{self.record.model} learns features, and has no labels to predict.\n"
-                f"Use embed or search{start if self.model.shared_encoder() else ''}."
-            )
-        source = self.read(inputs)
-        inferred = self.model.eval().infer_all(source)
-        scores = inferred.scores
-        rows = zip(source.ids, scores.argmax(1).tolist(), scores.tolist(), strict=True)
-        predictions = [
-            Prediction(id=given, label=names[best], scores=dict(zip(names, row, strict=True)))
-            for given, best, row in rows
-        ]
-        if self.record.preprocessing.multi_label:
-            calls = calls_of(scores, self.record.preprocessing).tolist()
-            for prediction, called in zip(predictions, calls, strict=True):
-                del prediction["label"]
-                prediction["labels"] = list(compress(names, called))
-        if inferred.owners is not None:
-            for prediction, (_, owners) in zip(
-                predictions, _spread(source, inferred.owners), strict=True
-            ):
-                labels = enumerate(owners.tolist())
-                prediction["points"] = {at: names[by] for at, by in labels if by >= 0}
-        return predictions
+        return self._predicting.predictions(self.infer(inputs))
+
+    def write_predictions(self, inputs: Data, out: PathLike) -> None:
+        """To a new .csv file. Segmentations can also go to a .ply file, or to a folder of them."""
+        self._predicting.write(self.infer(inputs), Path(out).expanduser())
 
     def segment(self, inputs: Data) -> Iterator[Segmentation]:
         """Each 3-D shape's points in its own coordinates, and their indices in `classes`."""
-        if not getattr(self.record.preprocessing, "per_point", False):
-            raise RunError(f"{self.path} does not segment shapes. Train with --model.task segment.")
-        source = self.read(inputs)
-        owners = self.model.eval().infer_all(source).owners
-        assert owners is not None
-        rows = zip(source.ids, _spread(source, owners), strict=True)
-        return (Segmentation(given, *labelled) for given, labelled in rows)
+        advice = "segment shapes. Train with --model.task segment"
+        segment = self._able(self.model.task, "segmentations", advice)
+        return cast(Iterator[Segmentation], segment(self.infer(inputs)))
 
     def embed(self, inputs: Data) -> Array:
         """A row of features for each input, in the order of `read(inputs).ids`."""
-        return self.model.eval().infer_all(self.read(inputs)).embedding.numpy()
+        return self.infer(inputs).inferred.embedding.numpy()
 
+    @torch.no_grad()
     def parse(self, inputs: Data) -> list[Parse]:
         """The objects and parts that a capsule autoencoder sees in each input."""
-        with torch.no_grad():
-            return list(self.model.eval().parse(self.read(inputs)))
+        parse = self._able(self.model.eval(), "parse", "parse its inputs. Train an scae for that")
+        return list(parse(self.read(inputs)))
 
     def search(self, query: Data, data: Data, count: int = 10) -> list[Match]:
         """The `count` items of `data` that are most like `query`, nearest first.
@@ -160,12 +121,15 @@ class Run:
         if asked is not source and len(asked) != 1:
             raise DataError(f"The query is {len(asked):,} items. Give one.")
 
-        def descriptors(inputs: Tensor) -> Tensor:
-            return self.model.search_vectors(self.model.eval().infer(inputs)).double().cpu()
+        def read(inputs: Tensor) -> list[Tensor]:
+            return [
+                self.model.task.descriptors(self.model, self.model.eval().infer(inputs)).double()
+            ]
 
         with torch.no_grad():
-            wanted = descriptors(asked.batch(torch.tensor([row])).inputs)
-            distances, places = nearest(wanted, blocks(descriptors, source), count + 1)
+            (wanted,) = read(asked.inputs(torch.tensor([row])))
+            gallery = (block for (block,) in blocks(read, source))
+            distances, places = nearest(wanted.cpu(), gallery, count + 1)
         found = zip(places[0].tolist(), distances[0].tolist(), strict=True)
         return [
             Match(id=source.ids[at], label=source.items[at].label, distance=round(distance, 6))
@@ -178,10 +142,13 @@ class Run:
 
         Give the family's amounts, such as `shift=(3, 0)` and `rotate=10`, or one matrix.
         """
-        batches = self.read(inputs).batches()
+        advice = "redraw its inputs. Train a tae for that"
+        redraw, batches = (
+            self._able(self.model.eval(), "redraw_as", advice),
+            self.read(inputs).batches(),
+        )
         with torch.no_grad():
-            drawn = [self.model.eval().redraw_as(b.inputs, matrix, amounts).cpu() for b in batches]
-        return torch.cat(drawn).numpy()
+            return torch.cat([redraw(b.inputs, matrix, amounts).cpu() for b in batches]).numpy()
 
     def evaluate(
         self,
@@ -224,18 +191,18 @@ class Run:
         require_devices(self._device, devices)
         scoring = self._scoring(data, reading, probed=probing is not None, unrelated=unrelated)
 
-        def scored(scoring: Scoring) -> dict[str, Any]:
-            results, source = scoring.evaluate(probing)
-            return results | (disturbed(self.model, source) if equivariance else {})
+        def scored(device: torch.device) -> Evaluation:
+            self.model.to(device)
+            try:
+                results, held = replace(scoring, device=device).evaluate(probing)
+                return results | (disturbed(held) if equivariance else {})
+            finally:
+                self.model.to(self._device)
 
         if devices == 1:
-            return scored(scoring)
+            return scored(self._device)
         with together(self._device, devices, "32-true") as (_, processes):
-            self.model.to(processes.device).processes = processes
-            try:
-                return scored(replace(scoring, device=processes.device))
-            finally:
-                self.model.to(self._device).processes = Processes()
+            return scored(processes.device)
 
     def unseen(self, inputs: Data) -> list[bool]:
         """For each input, whether the run has learned neither it, nor a copy, nor its group."""
@@ -254,7 +221,7 @@ class Run:
 
         It is the run's report.html, or the new file `out`.
         """
-        from partwhole.report import render_report
+        from partwhole.report.pages import render_report
 
         path = self._folder.report
         if out or self._folder.borrowed:
@@ -264,20 +231,14 @@ class Run:
                 ".html",
             )
         try:
-            evaluation, source = self._own_evaluation
+            evaluation, held = self._own_evaluation
             with torch.no_grad(), seeded(0, device=self._device):
-                figures = list(self.model.eval().figures(source))
+                figures = list(self.model.eval().task.figures(held))
         except DataError as error:
             if path.exists():
                 raise DataError(f"{error}\n{path} is left as it is.") from error
             evaluation, figures = None, []
-        history = self._folder.history()
-        write_file(
-            path,
-            render_report(
-                self.record, self.model, self.step, history, evaluation, figures, samples
-            ),
-        )
+        write_file(path, render_report(self._subject, evaluation, figures, samples))
         return path
 
     def write_card(self, *, scored: bool = True) -> None:
@@ -286,10 +247,7 @@ class Run:
 
         if not self._folder.borrowed:
             write_card(
-                self._folder.card,
-                self.record,
-                self.model,
-                self._own_evaluation[0] if scored else None,
+                self._folder.card, self._subject, self._own_evaluation[0] if scored else None
             )
 
     def export(self, out: PathLike) -> dict[str, Any]:
@@ -303,13 +261,35 @@ class Run:
         return export(self.record, self.model, path)
 
     def _repr_html_(self) -> str:
-        from partwhole.report import render_summary
+        from partwhole.report.pages import render_summary
 
-        return render_summary(self.record, self.model, self._folder.history())
+        return render_summary(self._subject)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy holds none of the data, and knows what it has learned without its folder."""
         return {**vars(self), "_learned": self._learned, "_collection": None, "_evaluated": None}
+
+    @property
+    def _predicting(self) -> Task:
+        if not self.classes:
+            start = f", or train a classifier with --model.init {self._name}"
+            raise RunError(
+                f"{self.record.model} learns features, and has no labels to predict.\n"
+                f"Use embed or search{start if encoder_of(self.model) else ''}."
+            )
+        return self.model.task
+
+    def _able(self, owner: object, method: str, lack: str) -> Callable[..., Any]:
+        """A method that only some models or tasks have."""
+        if not hasattr(owner, method):
+            raise RunError(f"{self._name} does not {lack}.")
+        return cast(Callable[..., Any], getattr(owner, method))
+
+    @property
+    def _subject(self) -> Subject:
+        record, history = self.record, self._folder.history()
+        told = record.model, record.preset, record.settings, record.location, record.split
+        return Subject(*told, record.versions, self.model, self.step, history)
 
     @cached_property
     def _learned(self) -> Learned | None:
@@ -317,7 +297,7 @@ class Run:
         return read_learned(self._folder, self.record)
 
     @property
-    def _own_evaluation(self) -> tuple[dict[str, Any], Source]:
+    def _own_evaluation(self) -> tuple[Evaluation, Pass]:
         self._evaluated = self._evaluated or self._scoring(None, {}).evaluate(None)
         return self._evaluated
 
@@ -332,11 +312,11 @@ class Run:
                 )
             collection = record.open(data, reading)
         holdout = Choosing(record, lambda: self._learned, reading, unrelated).holdout(
-            collection, is_own=data is None, for_probes=probed or self.model.probed
+            collection, is_own=data is None, for_probes=probed or record.task.is_scored_by_probes
         )
-        preprocessing = record.preprocessing
+        task = record.task
         if collection.fingerprint == record.fingerprint:
-            preprocessing = record.preprocessing_of_own(collection)
+            task = record.task_on_own(collection)
         elif reading.get("any_units"):
-            preprocessing = preprocessing.in_any_units()
-        return Scoring(record, self.model, holdout, preprocessing, self._device)
+            task = replace(task, kind=task.kind.in_any_units())
+        return Scoring(record, self.model, holdout, task, self._device)

@@ -1,22 +1,34 @@
-"""The measures and tables that tell whether a classifier can be relied on."""
+"""Giving each item one class, and telling whether that can be relied on."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.data import Preprocessing, Source
-from partwhole.errors import unknown
+from partwhole.data import Collection, Kind, Source
+from partwhole.data.source import spaced
+from partwhole.errors import SettingError, unknown
 from partwhole.evaluation import decisions
-from partwhole.evaluation.decisions import share, with_interval
-from partwhole.figures import Chart, Figure, Table
+from partwhole.evaluation.classification import (
+    beats_guessing,
+    class_mean,
+    confusion,
+    majority,
+    varying,
+)
+from partwhole.figures import Counts, Figure
+from partwhole.figures.items import embedding_map
 from partwhole.nn.losses import class_mask
+from partwhole.tasks.base import ONLY_FOR_TWO, Evaluation, Metrics, Supervised, Task, TrainingSplit
+from partwhole.tasks.class_figures import each_class, mistakes, threshold_curves
+from partwhole.tasks.passes import Pass
 
-PRESENT = 0.5
-"""The score from which a class counts as present, where items have varying numbers of them."""
-MOST_CURVES = 10
+EXAMPLES = 12
+PROBABILITIES = "A score is a softmax probability. Scores sum to 1."
 ALL_ALIKE = "Measures that compare classes are left out, because all these items have the same."
 POSITIVE = {"yes", "y", "true", "1", "positive", "pos", "abnormal", "malignant", "defective"}
 NEGATIVE = {"no", "n", "false", "0", "negative", "neg", "normal", "benign", "healthy", "control"}
@@ -33,134 +45,151 @@ def positive_class(classes: Sequence[str], named: str | None) -> int:
     return int(second >= first)
 
 
-def calls_of(scores: Tensor, preprocessing: Preprocessing) -> Tensor:
-    """Marks [items, classes] of what the scores say is there."""
-    if preprocessing.multi_label and not preprocessing.objects:
-        return scores >= PRESENT
-    best = scores.argsort(dim=1, descending=True, stable=True)[:, : preprocessing.objects or 1]
-    return torch.zeros_like(scores, dtype=torch.bool).scatter_(1, best, True)
+def balanced_pool(labels: Tensor) -> Tensor:
+    """Indices, repeated until each class is drawn at least a third as often as the largest.
 
-
-def truth_and_calls(scores: Tensor, source: Source) -> tuple[Tensor, Tensor]:
-    """Marks of what is there, and of what the scores say."""
-    assert source.labels is not None
-    truth = class_mask(source.labels, (scores.shape[0], scores.shape[1])).bool()
-    return truth, calls_of(scores, source.preprocessing)
-
-
-def _both_kinds(truth: Tensor) -> list[int]:
-    """The classes that some items have and others lack."""
-    both: list[int] = (truth.any(0) & ~truth.all(0)).nonzero()[:, 0].tolist()
-    return both
-
-
-def leads(scores: Tensor, preprocessing: Preprocessing) -> Tensor:
-    """For each class, a score that is above one half exactly where `calls_of` marks the class.
-
-    Where the best k classes are called, it is (1 + own score - the k-th best of the others) / 2.
-    For a softmax over two classes that is the probability itself.
+    With marks [items, classes], an item counts as of its rarest class.
     """
-    scores = scores.double()
-    called = preprocessing.objects or 1
-    if (preprocessing.multi_label and not preprocessing.objects) or called >= scores.shape[1]:
-        return scores
-    last_in, first_out = scores.topk(called + 1).values[:, -2:].split(1, 1)
-    return torch.add(scores - first_out.where(scores >= last_in, last_in), 1) / 2
+    counts = labels.sum(0) if labels.ndim == 2 else labels.bincount()
+    repeats = (counts.max() / (3 * counts.clamp_min(1))).ceil().long()
+    each = (labels * repeats).amax(1).clamp_min(1) if labels.ndim == 2 else repeats[labels]
+    return torch.arange(len(labels)).repeat_interleave(each)
 
 
-def majority(source: Source) -> float:
-    """The accuracy of always giving the answer that is commonest among these items."""
-    assert source.labels is not None
-    return int(source.labels.unique(dim=0, return_counts=True)[1].max()) / len(source)
+@dataclass(frozen=True)
+class Classify(Supervised):
+    meaning_of_probabilities: ClassVar[str] = PROBABILITIES
 
+    @classmethod
+    def suits(cls, config: Any, data: Collection) -> bool:
+        return all(item.several is None for item in data.items)
 
-def measures(
-    scores: Tensor, source: Source, positive: int | None, threshold: float | None
-) -> dict[str, Any]:
-    """Those that these items define. `untested` and `note` tell of the others."""
-    assert source.labels is not None and source.classes
-    weights = decisions.bootstrap_weights([item.group for item in source.items])
-    truth, calls = truth_and_calls(scores, source)
-    right, lead = (truth == calls).all(1), leads(scores, source.preprocessing)
-    results: dict[str, Any] = share("accuracy", weights, right)
-    if source.labels.ndim == 1 and _both_kinds(truth):
-        results |= decisions.balanced_accuracy(weights, right, source.labels)
-    elif source.labels.ndim == 2 and truth.any():
-        hits, named = (
-            weights @ marks.sum(1).double() for marks in (truth & calls, truth + calls.long())
-        )
-        results |= with_interval("f1", 2 * hits / named)
-    if ranked := [at for at in _both_kinds(truth) if positive in (None, at)]:
-        results |= _areas(weights, lead[:, ranked], truth[:, ranked])
-    else:
-        results["note"] = ALL_ALIKE
-    if positive is not None:
-        results |= _rates("", weights, truth[:, positive], calls[:, positive])
-        if threshold is not None:
-            called = lead[:, positive] >= threshold
-            results |= {"threshold": threshold} | _rates(
-                "threshold_", weights, truth[:, positive], called
+    @classmethod
+    def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> Task:
+        task = cls(kind, data.learnable_classes(), positive=positive)
+        if positive and task.positive_index is None:
+            raise SettingError(ONLY_FOR_TWO)
+        return task
+
+    @property
+    def positive_index(self) -> int | None:
+        return positive_class(self.classes, self.positive) if len(self.classes) == 2 else None
+
+    # What an ordinary network's last layer needs.
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.softmax(1)
+
+    def cross_entropy(self, logits: Tensor, labels: Tensor, smoothing: float = 0.1) -> Tensor:
+        return F.cross_entropy(logits, labels, label_smoothing=smoothing)
+
+    # From scores to classes.
+
+    def calls(self, scores: Tensor) -> Tensor:
+        """Marks [items, classes] of what the scores say is there."""
+        best = scores.argsort(dim=1, descending=True, stable=True)[:, : self.labels_each]
+        return torch.zeros_like(scores, dtype=torch.bool).scatter_(1, best, True)
+
+    def leads(self, scores: Tensor) -> Tensor:
+        """For each class, a score that is above one half exactly where `calls` marks the class.
+
+        Where the best k classes are called, it is (1 + own score - the k-th best other) / 2.
+        For a softmax over two classes that is the probability itself.
+        """
+        scores, called = scores.double(), self.labels_each
+        if called is None or called >= scores.shape[1]:
+            return scores
+        last_in, first_out = scores.topk(called + 1).values[:, -2:].split(1, 1)
+        return torch.add(scores - first_out.where(scores >= last_in, last_in), 1) / 2
+
+    def marks(self, held: Pass) -> tuple[Tensor, Tensor]:
+        """Of what is there, and of what the scores say."""
+        truth = class_mask(held.truth, (len(held.source), len(self.classes))).bool()
+        return truth, self.calls(held.scores)
+
+    def are_right(self, held: Pass) -> Tensor:
+        return torch.eq(*self.marks(held)).all(1)
+
+    # Training.
+
+    def balanced(self, train: Source) -> Tensor:
+        assert train.labels is not None
+        return balanced_pool(train.labels)
+
+    def validate(self, held: Pass) -> Metrics:
+        right = self.are_right(held)
+        measures = {"accuracy": int(right.sum()) / len(right)}
+        measures["balanced_accuracy"] = class_mean(right, held.truth)
+        if (at := self.positive_index) is not None and len(held.truth.unique()) == 2:
+            measures["threshold"] = decisions.best_threshold(
+                self.leads(held.scores)[:, at], held.truth == at
             )
-    if untested := list(compress(source.classes, (~truth.any(0)).tolist())):
-        results["untested"] = untested
-    return results | {"baselines": {"majority": majority(source)}}
+        return measures
 
-
-def _areas(weights: Tensor, scores: Tensor, truth: Tensor) -> dict[str, float]:
-    """The means over the columns."""
-    few = weights[: max(1 + 2000 // scores.shape[1], 101)]
-    each = [decisions.areas(few, *column) for column in zip(scores.T, truth.T, strict=True)]
-    roc, precision = (torch.stack(areas).mean(0) for areas in zip(*each, strict=True))
-    # Near 1, an area is as sure as a share of 4 n₁ n₀ / n items (Hanley and McNeil's variance).
-    ones, worth = truth.sum(0).double(), decisions.independence(few, roc)
-    pairs = float((4 * ones * (1 - ones / len(truth))).sum().clamp(max=len(truth)))
-    return with_interval("roc_auc", roc, pairs * worth) | with_interval(
-        "average_precision", precision, float(ones.sum()) * worth
-    )
-
-
-def _rates(prefix: str, weights: Tensor, truth: Tensor, called: Tensor) -> dict[str, float]:
-    sensitivity = share(f"{prefix}sensitivity", weights, called, among=truth)
-    return sensitivity | share(f"{prefix}specificity", weights, ~called, among=~truth)
-
-
-def figures(
-    scores: Tensor, source: Source, names: Sequence[str], positive: int | None
-) -> Iterator[Figure]:
-    assert source.labels is not None
-    weights = decisions.bootstrap_weights([item.group for item in source.items])[:201]
-    truth, calls = truth_and_calls(scores, source)
-    rows = []
-    for at, name in enumerate(names):
-        rates = _rates("", weights, truth[:, at], calls[:, at])
-        rates |= share("precision", weights, truth[:, at], among=calls[:, at])
-        cells = [_with_range(rates, rate) for rate in ("sensitivity", "specificity", "precision")]
-        rows.append((name, f"{int(truth[:, at].sum()):,}", *cells))
-    yield Table(
-        "Each class",
-        "Each class against all the others, with 95% intervals.",
-        ("Class", "Items", "Sensitivity", "Specificity", "Precision"),
-        rows,
-    )
-    ranked = [at for at in _both_kinds(truth) if positive in (None, at)]
-    ranked = sorted(ranked, key=lambda at: -int(truth[:, at].sum()))[:MOST_CURVES]
-    lead = leads(scores, source.preprocessing)
-    if lines := {names[at]: decisions.curves(lead[:, at], truth[:, at]) for at in ranked}:
-        caption = (
-            f"As the threshold on a class's lead falls. At most {MOST_CURVES} classes are shown."
-        )
-        roc = {name: (fallout, recall) for name, (fallout, recall, _) in lines.items()}
-        yield Chart("ROC curve", caption, "1 - specificity", "sensitivity", roc)
-        yield Chart(
-            "Precision and recall",
-            caption,
-            "recall",
-            "precision",
-            {n: (c[1], c[2]) for n, c in lines.items()},
+    def merit(self, measures: Metrics, *, is_balanced: bool) -> float:
+        """Where rare classes are repeated in training, each class counts the same here too."""
+        return measures.get(
+            "balanced_accuracy" if is_balanced else "accuracy", measures["accuracy"]
         )
 
+    def doubt(self, merit: float, validation: Source, *, is_balanced: bool) -> str | None:
+        if (
+            (labels := validation.labels) is None
+            or labels.ndim != 1
+            or beats_guessing(merit, labels, balanced=is_balanced)
+        ):
+            return None
+        return (
+            f"Validation accuracy ({merit:.1%} of {len(labels)}) is not clearly above chance. "
+            "Check the labels, add data, or train for longer."
+        )
 
-def _with_range(rates: dict[str, float], name: str) -> str:
-    if name not in rates:
-        return "–"
-    return f"{rates[name]:.1%} ({rates[f'{name}_low']:.1%} to {rates[f'{name}_high']:.1%})"
+    # Scoring.
+
+    def evaluate(self, held: Pass, train: TrainingSplit) -> Evaluation:
+        """The measures that these items define. `untested` and `note` tell of the others."""
+        weights = decisions.bootstrap_weights([item.group for item in held.source.items])
+        (truth, calls), lead, at = self.marks(held), self.leads(held.scores), self.positive_index
+        results: Evaluation = decisions.share("accuracy", weights, (truth == calls).all(1))
+        results |= self.by_class(weights, truth, calls)
+        if ranked := [each for each in varying(truth) if at in (None, each)]:
+            results |= decisions.mean_areas(weights, lead[:, ranked], truth[:, ranked])
+        else:
+            results["note"] = ALL_ALIKE
+        if at is not None:
+            results |= decisions.rates("", weights, truth[:, at], calls[:, at])
+            if self.threshold is not None:
+                results["threshold"] = self.threshold
+                results |= decisions.rates(
+                    "threshold_", weights, truth[:, at], lead[:, at] >= self.threshold
+                )
+        if untested := list(compress(self.classes, (~truth.any(0)).tolist())):
+            results["untested"] = untested
+        results["baselines"] = {"majority": majority(held.truth)}
+        return results if at is None else results | {"positive": self.classes[at]}
+
+    def by_class(self, weights: Tensor, truth: Tensor, calls: Tensor) -> Metrics:
+        """The measure in which a common class cannot hide a rare one."""
+        right, labels = (truth == calls).all(1), truth.byte().argmax(1)
+        return decisions.balanced_accuracy(weights, right, labels) if varying(truth) else {}
+
+    def figures(self, held: Pass) -> Iterator[Figure]:
+        source, (truth, calls), names = held.source, self.marks(held), self.classes
+        if held.truth.ndim == 1:
+            counts = confusion(held.scores.argmax(1), held.truth, len(names))
+            caption = "Each row is a true class, and each column a predicted one."
+            yield Counts("Confusion matrix", caption, counts, names, names)
+        yield each_class(source, names, truth, calls)
+        ranked = [at for at in varying(truth) if self.positive_index in (None, at)]
+        yield from threshold_curves(names, ranked, self.leads(held.scores), truth)
+        yield mistakes(held, names, truth, calls)
+        # The first item of each class, then others from all through the source.
+        firsts = truth.byte().argmax(0)[truth.any(0)].tolist()
+        examples = [*dict.fromkeys(firsts + spaced(len(source), EXAMPLES).tolist())][:EXAMPLES]
+        yield from held.model.insides(source, torch.tensor(examples))
+        yield self.map(held)
+
+    def map(self, held: Pass) -> Figure:
+        return embedding_map(
+            held.source, held.inferred.embedding, held.truth, self.classes, "class"
+        )

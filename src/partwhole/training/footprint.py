@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from partwhole.data import ImageFormat, Preprocessing, Source
+from partwhole.data import Kind, Source
 from partwhole.errors import SettingError
 from partwhole.machine import free_memory, gigabytes
 from partwhole.models.base import Model
@@ -25,16 +25,14 @@ def _free(device: torch.device, processes: int) -> int:
     )
 
 
-def build_within_memory(build: Callable[[], Model], preprocessing: Preprocessing) -> Model:
+def build_within_memory(build: Callable[[], Model], kind: Kind) -> Model:
     """Refuse as soon as the weights are too many, before any of the excess has been touched."""
     free, sizes = free_memory(), []
 
     def count(module: nn.Module, name: str, parameter: Tensor) -> None:
         sizes.append(0 if parameter.is_meta else COPIES_OF_WEIGHTS * parameter.nbytes)
         if sum(sizes) > free:
-            _refuse(
-                f"at least {gigabytes(sum(sizes))} for its weights", free, [_smaller(preprocessing)]
-            )
+            _refuse(f"at least {gigabytes(sum(sizes))} for its weights", free, [_smaller(kind)])
 
     with register_module_parameter_registration_hook(count):
         try:
@@ -42,11 +40,11 @@ def build_within_memory(build: Callable[[], Model], preprocessing: Preprocessing
         except (MemoryError, RuntimeError) as error:
             if isinstance(error, RuntimeError) and "allocate" not in str(error):
                 raise
-            _refuse("more than that for its weights alone", free, [_smaller(preprocessing)])
+            _refuse("more than that for its weights alone", free, [_smaller(kind)])
 
 
 def bytes_for_each_item(model: Model, train: Source) -> int:
-    """From what autograd keeps for two items, less what it keeps for one."""
+    """From what autograd keeps of the loss of four items, less what it keeps for two."""
 
     def kept(count: int) -> int:
         storages = {}
@@ -56,13 +54,12 @@ def bytes_for_each_item(model: Model, train: Source) -> int:
             return tensor
 
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            inputs = train.batch(torch.full((count,), train.largest)).inputs
-            model.infer(inputs.requires_grad_(inputs.is_floating_point()))
+            model.loss(train.batch(torch.full((count,), train.largest)), 1)
         return sum(storage.nbytes() for storage in storages.values())
 
     model.eval()
     with torch.random.fork_rng(devices=[]):
-        return max(kept(2) - kept(1), 0) * model.passes * COPIES_OF_ACTIVATIONS
+        return max(kept(4) - kept(2), 0) // 2 * COPIES_OF_ACTIVATIONS
 
 
 def require_fit(model: Model, train: Source, settings: Settings[Any], processes: int) -> int:
@@ -73,7 +70,7 @@ def require_fit(model: Model, train: Source, settings: Settings[Any], processes:
     items = -(-min(settings.batch_size, len(train)) // processes)
     if (needed := weights + each * -(-items // settings.accumulate)) <= free:
         return needed
-    ways = [_smaller(train.preprocessing)]
+    ways = [_smaller(train.kind)]
     if (most := int(0.8 * (free - weights)) // max(each, 1)) >= 2:
         ways.insert(0, f"--batch-size {most * processes}")
         if not model.spans_batch:
@@ -81,10 +78,8 @@ def require_fit(model: Model, train: Source, settings: Settings[Any], processes:
     _refuse(f"about {gigabytes(needed)}", free, ways)
 
 
-def _smaller(preprocessing: Preprocessing) -> str:
-    if isinstance(preprocessing, ImageFormat) and (side := max(preprocessing.shape[1:])) > 32:
-        return f"--data.size {min(side // 2, 64)}, or the default preset and widths"
-    return "the default preset and widths"
+def _smaller(kind: Kind) -> str:
+    return ", or ".join([*kind.ways_to_shrink, "the default preset and widths"])
 
 
 def _refuse(need: str, free: int, ways: list[str]) -> NoReturn:

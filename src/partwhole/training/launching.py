@@ -7,19 +7,23 @@ from typing import Any
 
 import torch
 
-from partwhole.data import Collection
 from partwhole.datasets import Data
-from partwhole.distributed import require_devices, together
+from partwhole.distributed import is_follower, require_devices, together
 from partwhole.errors import DataError, RunError
+from partwhole.models.base import count_parameters
 from partwhole.ops import kernel_level
 from partwhole.ops.backends import use_kernel, use_triton
 from partwhole.runs.folder import RunFolder
+from partwhole.runs.learned import write_learned
 from partwhole.runs.record import Record
+from partwhole.runs.run import Run
+from partwhole.seeding import seeded
 from partwhole.settings import Settings, updated
 from partwhole.training.devices import find_device
 from partwhole.training.loop import Trainer
-from partwhole.training.manifest import changes
+from partwhole.training.manifest import changes, write_manifest
 from partwhole.training.planning import Job
+from partwhole.training.transfer import find_start
 
 log = logging.getLogger("partwhole")
 
@@ -37,7 +41,37 @@ def usable_device(settings: Settings[Any]) -> torch.device:
     return device
 
 
-def reopened(folder: RunFolder, record: Record, data: Data, device: torch.device) -> Job:
+def begin(folder: RunFolder, job: Job, *, report: bool, quiet: bool) -> Run:
+    """Train a job that has been checked, in a folder that is free."""
+    with folder.claimed():
+        write_manifest(folder.manifest, job.collection)
+        write_learned(folder, job.learned)
+        _lead(folder, job, quiet)
+    return _finished(folder, job, report)
+
+
+def go_on(folder: RunFolder, record: Record, data: Data, *, report: bool, quiet: bool) -> Run:
+    device = usable_device(record.settings)
+    if is_follower():
+        return follow(record.settings, data, device)
+    with folder.locked():
+        job = _reopened(folder, record, data, device)
+        if not folder.checkpoint.exists():
+            with seeded(0):
+                find_start(record.settings).load(job.model)
+        _lead(folder, job.checked(), quiet)
+    return _finished(folder, job, report)
+
+
+def _finished(folder: RunFolder, job: Job, report: bool) -> Run:
+    run = Run(folder, job.train.device, job.collection)
+    if report:
+        run.report()
+    run.write_card(scored=report)
+    return run
+
+
+def _reopened(folder: RunFolder, record: Record, data: Data, device: torch.device) -> Job:
     if data is None and record.location is None:
         raise RunError(f"{folder.path} was trained on data in memory. Pass it again, as `data`.")
     collection = record.open(data)
@@ -52,7 +86,7 @@ def reopened(folder: RunFolder, record: Record, data: Data, device: torch.device
     return Job.load(record, record.build_model(record.settings.backend), collection, device)
 
 
-def lead(folder: RunFolder, job: Job, summary: str, quiet: bool) -> None:
+def _lead(folder: RunFolder, job: Job, quiet: bool) -> None:
     settings = job.record.settings
     if not folder.record.exists():
         folder.write_record(job.record)
@@ -63,27 +97,32 @@ def lead(folder: RunFolder, job: Job, summary: str, quiet: bool) -> None:
             log.warning("%s is complete. To train it further, give a larger budget.", folder.path)
             return
         folder.write_record(job.record)
-        size = f"{job.model.size:,}"
+        size = f"{count_parameters(job.model):,}"
         log.info(
-            "Training %s (%s parameters) in %s\n%s", job.record.model, size, folder.path, summary
+            "Training %s (%s parameters) in %s\n%s",
+            job.record.model,
+            size,
+            folder.path,
+            job.summary,
         )
         trainer.fit(quiet=quiet)
-        trainer.warn_of_chance()
+        if (best := trainer.state.best) is not None and (
+            doubt := job.record.task.doubt(best, job.validation, is_balanced=trainer.is_balanced)
+        ):
+            log.warning(doubt)
 
 
-def follow(
-    settings: Settings[Any], data: Data, device: torch.device
-) -> tuple[RunFolder, torch.device, Collection]:
+def follow(settings: Settings[Any], data: Data, device: torch.device) -> Run:
     """Train beside the leading process, which plans the run and alone writes to its folder."""
     with together(device, settings.devices, settings.precision) as (fabric, processes):
         folder = RunFolder(Path(processes.text("")))
         record = folder.read_record()
         budget = settings.budget or record.settings.budget
         record = replace(record, settings=updated(record.settings, budget))
-        job = reopened(folder, record, data, processes.device)
+        job = _reopened(folder, record, data, processes.device)
         trainer = Trainer(
             folder, record.settings, job.model, job.train, job.validation, fabric, processes
         )
         if not trainer.state.finished:
             trainer.fit(quiet=True)
-    return folder, processes.device, job.collection
+    return Run(folder, processes.device, job.collection)

@@ -1,6 +1,5 @@
 """The one loop that trains every model."""
 
-import logging
 import math
 import shlex
 import time
@@ -15,21 +14,20 @@ from torch import Tensor
 from partwhole.data import Source
 from partwhole.distributed import Processes
 from partwhole.errors import Diverged, Interrupted, RunError
-from partwhole.evaluation.classification import beats_guessing
-from partwhole.models.base import Metrics, Model
+from partwhole.models.base import Model
 from partwhole.optim.following import build_optimizer, set_rates, set_training
 from partwhole.runs.folder import RunFolder, save_tensors
 from partwhole.seeding import seeded
 from partwhole.settings import Settings
+from partwhole.tasks import Metrics
 from partwhole.training.checkpoint import State, load_checkpoint, save_checkpoint
 from partwhole.training.progress import Display, board
-from partwhole.training.sampling import balanced_pool, batch_indices, steps_per_epoch
+from partwhole.training.sampling import batch_indices, steps_per_epoch
 from partwhole.training.signals import stop_requests
 
 if TYPE_CHECKING:
     from lightning_fabric import Fabric
 
-log = logging.getLogger("partwhole")
 
 VALIDATIONS_PER_PHASE = 10
 MOST_STEPS_BETWEEN_VALIDATIONS = 5000
@@ -53,14 +51,10 @@ class Trainer:
         self.train, self.validation = (
             replace(s, device=fabric.device) for s in (train, validation)
         )
-        self.processes = model.processes = processes
-        self.pool = torch.arange(len(train))
-        if (
-            settings.data.balance == "rare"
-            and train.labels is not None
-            and not train.has_point_labels
-        ):
-            self.pool = balanced_pool(train.labels)
+        self.processes, self.task = processes, model.task
+        is_rare = settings.data.balance == "rare"
+        self.pool = self.task.balanced(train) if is_rare else torch.arange(len(train))
+        self.is_balanced = len(self.pool) > len(train)
         set_training(settings.recipe, model.to(fabric.device))
         optimizer = build_optimizer(settings.recipe, model, settings.lr, settings.batch_size)
         self.state = State()
@@ -117,7 +111,7 @@ class Trainer:
             board(boards, state.step) as plot,
         ):
             with self._inspecting():
-                self.model.prepare(self.train)
+                later = self.model.prepare(self.train) or {}
             progress = self.progress()
             while not state.finished:
                 losses = self.step(progress)
@@ -128,9 +122,9 @@ class Trainer:
                 )
                 before, progress = progress, max(progress, self.progress())
                 state.finished = progress >= 1
-                if any(before < mark <= progress < 1 for mark in self.model.revisions):
+                for work in {work for at, work in later.items() if before < at <= progress < 1}:
                     with self._inspecting():
-                        self.model.revise(self.train)
+                        work()
                 validates = state.finished or _is_validation_due(state.step, before, progress)
                 measures = self._validate() if validates else {}
                 if validates or state.step % self.settings.log_every == 0:
@@ -206,34 +200,13 @@ class Trainer:
         start = time.monotonic()
         self._require_finite()
         with self._inspecting():
-            measures = self.model.validate(self.validation)
-        if not self.model.supervised:
-            self._save_for_use()
-        elif self.state.best is None or self._score(measures) >= self.state.best:
-            self.state.best = self._score(measures)
+            measures = self.task.validate(self.task.examine(self.model, self.validation))
+        merit, best = self.task.merit(measures, is_balanced=self.is_balanced), self.state.best
+        if merit is None or best is None or merit >= best:
+            self.state.best = merit
             self._save_for_use(measures.get("threshold"))
         self.state.wrap_up = time.monotonic() - start
         return {f"validation_{name}": value for name, value in measures.items()}
-
-    @property
-    def _is_balanced(self) -> bool:
-        return len(self.pool) > len(self.train)
-
-    def _score(self, measures: Metrics) -> float:
-        """Where rare classes are repeated in training, each class counts the same here too."""
-        names = ["balanced_accuracy"] * self._is_balanced + ["accuracy", *measures]
-        return measures[next(name for name in names if name in measures)]
-
-    def warn_of_chance(self) -> None:
-        best, labels = self.state.best, self.validation.labels
-        if best is None or labels is None or labels.ndim != 1:
-            return
-        if not beats_guessing(best, labels, balanced=self._is_balanced):
-            log.warning(
-                "Validation accuracy (%s of %d) is not clearly above chance. "
-                "Check the labels, add data, or train for longer.",
-                *(f"{best:.1%}", len(labels)),
-            )
 
     def _log(self, measures: Metrics) -> Metrics:
         state = self.state
@@ -257,7 +230,7 @@ class Trainer:
 
     def _save_for_use(self, threshold: float | None = None) -> None:
         with self._inspecting():
-            self.model.settle(self.train)
+            self.task.settle(self.model, self.train)
         if self.processes.leads:
             notes = {"step": self.state.step, "lead_threshold": threshold}
             save_tensors(self.folder.weights, self.model.state_dict(), notes)

@@ -13,13 +13,13 @@ from partwhole.data.checks import Checked, check_data
 from partwhole.data.leakage.learned import Learned
 from partwhole.data.splits import in_content_order, with_ties
 from partwhole.datasets import Data
-from partwhole.datasets.detection import EVERY_KIND, open_as_one_of
+from partwhole.datasets.detection import Kinds, open_as_one_of
 from partwhole.distributed import process_count
 from partwhole.errors import DataError, RunError, SettingError, UserError, listed
 from partwhole.evaluation.summary import remarks
 from partwhole.extras import require_extra
 from partwhole.machine import gigabytes
-from partwhole.models import find_system, model_names
+from partwhole.models import System, find_system, model_names
 from partwhole.models.base import Model
 from partwhole.optim.following import set_training
 from partwhole.runs.learned import inherited
@@ -28,7 +28,7 @@ from partwhole.seeding import seeded
 from partwhole.settings import Settings, updated
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.sampling import steps_per_epoch
-from partwhole.training.transfer import Pretrained, find_pretrained
+from partwhole.training.transfer import find_start
 
 log = logging.getLogger("partwhole")
 
@@ -44,6 +44,7 @@ class Job:
     validation: Source
     learned: Learned = field(default_factory=Learned)
     """What a new run will have learned."""
+    summary: str = ""
 
     @classmethod
     def load(
@@ -53,18 +54,15 @@ class Job:
             with_ties(collection, in_content_order(collection, indices), record.split.ties or ())
             for indices in (record.split.train, record.split.validation)
         )
-        learned = watched = record.classes or None
-        if model.probed and validation.is_labelled:
-            watched = validation.classes
-        preprocessing = record.preprocessing_of_own(collection)
-        return cls(
-            *(record, model, collection),
-            Source.load(train, preprocessing, learned, device),
-            Source.load(validation, preprocessing, watched, device),
+        task = record.task_on_own(collection)
+        loaded = (
+            task.load(train, task.classes or None, device),
+            task.load(validation, task.watched(validation), device),
         )
+        return cls(record, model, collection, *loaded)
 
-    def checked(self) -> str:
-        """Refuse what cannot train, and give a summary of what will."""
+    def checked(self) -> "Job":
+        """Refuse what cannot train. The result has a summary of what will."""
         settings, model = self.record.settings, self.model
         processes = process_count(settings.devices)
         pieces, batch = processes * settings.accumulate, min(settings.batch_size, len(self.train))
@@ -81,7 +79,8 @@ class Job:
         if settings.tensorboard:
             require_extra("torch.utils.tensorboard", "tensorboard", "--tensorboard")
         set_training(settings.recipe, model)
-        model.check_items(self.train)
+        with seeded(settings.seed):
+            model.check(self.train, settings.batch_size)
         needed = require_fit(model, self.train, settings, processes)
         train, validation, test = (
             f"{len(p):,}" for p in (self.train, self.validation, self.record.split.test)
@@ -89,7 +88,7 @@ class Job:
         sizes = f"{train} to train, {validation} to validate, {test} to test"
         memory = [f"The model will take about {gigabytes(needed)} of memory."] * (needed > 5e8)
         left_out = remarks(self.record.split.counts)
-        return "\n".join([f"{self.record.preprocessing}: {sizes}", *left_out, *memory])
+        return replace(self, summary="\n".join([f"{self.train.kind}: {sizes}", *left_out, *memory]))
 
 
 @dataclass(frozen=True)
@@ -103,21 +102,19 @@ class Surveyed:
 
     @classmethod
     def of(
-        cls, data: Data, model: type[Model], settings: Settings[Any], *, with_test: bool = True
+        cls, data: Data, system: System, settings: Settings[Any], *, with_test: bool = True
     ) -> "Surveyed":
+        kinds = system.model_class().reads
         try:
-            checked = check_data(*open_as_one_of(data, model.kinds(), settings.data), settings.data)
+            checked = check_data(*open_as_one_of(data, kinds, settings.data), settings.data)
         except DataError as error:
-            if hint := _other_readers(data, model, settings):
+            if hint := _other_readers(data, kinds, settings):
                 raise DataError(f"{error}\n{hint}") from error
             raise
-        warn_of_faults(checked, of_labels=model.supervised)
-        before = known_before(settings)
+        warn_of_faults(checked, of_labels=system.needs_labels)
+        known = checked.exposures(before := known_before(settings))
         split = checked.split(
-            settings.seed,
-            stratify=model.supervised,
-            with_test=with_test,
-            before=checked.exposures(before),
+            settings.seed, stratify=system.needs_labels, with_test=with_test, before=known
         )
         return cls(checked, split, before)
 
@@ -131,13 +128,13 @@ def known_before(settings: Settings[Any]) -> Learned:
     return learned
 
 
-def _other_readers(data: Data, model: type[Model], settings: Settings[Any]) -> str | None:
+def _other_readers(data: Data, kinds: Kinds, settings: Settings[Any]) -> str | None:
     """Which models to use instead, if the files are of a kind that this one does not read."""
     with suppress(UserError):
         if isinstance(data, str | os.PathLike):
-            kind = open_as_one_of(data, EVERY_KIND, settings.data)[1]
-            if kind not in model.kinds():
-                names = [n for n in model_names() if kind in find_system(n).model_class().kinds()]
+            kind = open_as_one_of(data, None, settings.data)[1]
+            if kind not in kinds:
+                names = [n for n in model_names() if kind in find_system(n).model_class().reads]
                 return f"It looks like {kind.noun}, which these models read: {', '.join(names)}."
     return None
 
@@ -151,45 +148,29 @@ def plan(
     *,
     with_test: bool = True,
 ) -> Job:
-    model_class = find_system(name).model_class()
-    if pretrained := find_pretrained(settings):
-        settings = pretrained.suit(settings)
-    if model_class.supervised and settings.data.balance is None:
-        balance = "rare" if preset == "default" and model_class.repeats_rare else "none"
-        settings = replace(settings, data=replace(settings.data, balance=balance))  # type: ignore[arg-type]
+    system, start = find_system(name), find_start(settings)
+    settings = start.suit(settings)
     if not isinstance(data, Surveyed):
-        data = Surveyed.of(data, model_class, settings, with_test=with_test)
+        data = Surveyed.of(data, system, settings, with_test=with_test)
     checked, split, collection = data.checked, data.split, data.checked.collection
-    settings = replace(settings, data=updated(settings.data, collection.settled))
-    preprocessing = checked.survey.preprocessing(split.train)
-    if pretrained:
-        preprocessing = pretrained.suit_images(preprocessing)
-    config, task = model_class.plan_task(settings.model, preprocessing, collection)
-    if settings.data.positive and (len(task.classes) != 2 or task.preprocessing.multi_label):
-        raise SettingError("--data.positive is for two classes, of which each item has one.")
-    record = Record(
-        *(name, preset, replace(settings, model=config), list(task.classes), task.preprocessing),
-        *(collection.location, collection.fingerprint, split, package_versions(), checked.skipped),
+    kind = start.suit_kind(checked.survey.fitted(split.train))
+    task = system.task_for(settings.model, collection).planned(
+        settings.model, kind, collection, settings.data.positive
     )
-    model = build_within_memory(lambda: record.build_model(settings.backend), task.preprocessing)
-    with seeded(settings.seed):
-        model.check(len(split.train), settings.batch_size)
-    load_pretrained(model, pretrained)
+    settings = replace(settings, model=system.model_class().adapt(settings.model, task))
+    followed: dict[str, Any] = {"data": dict(collection.settled)}
+    if task.needs_labels and settings.data.balance is None:
+        followed["data"]["balance"] = kind.usual_balance if preset == "default" else "none"
     if not settings.budget:
-        steps = settings.recipe.default_steps(
-            steps_per_epoch(len(split.train), settings.batch_size)
-        )
-        record = replace(record, settings=replace(record.settings, steps=steps))
-    learned = data.before | checked.learned(split.exposures(chooses_weights=model.supervised))
-    return replace(Job.load(record, model, collection, device), learned=learned)
-
-
-def load_pretrained(model: Model, pretrained: Pretrained | None) -> None:
-    """Give a model the weights that it starts from, if they come from elsewhere."""
+        epoch = steps_per_epoch(len(split.train), settings.batch_size)
+        followed["steps"] = settings.recipe.default_steps(epoch)
+    origin = collection.location, collection.fingerprint, split, package_versions(), checked.skipped
+    record = Record(name, preset, updated(settings, followed), task, *origin)
+    model = build_within_memory(lambda: record.build_model(settings.backend), kind)
     with seeded(0):
-        if pretrained:
-            model.start_from(pretrained.encoder())
-        model.fetch()
+        start.load(model)
+    learned = data.before | checked.learned(record.exposures)
+    return replace(Job.load(record, model, collection, device), learned=learned).checked()
 
 
 def warn_of_faults(checked: Checked, *, of_labels: bool) -> None:

@@ -21,14 +21,3 @@ def batch_indices(count: int, batch_size: int, seed: int, step: int) -> Tensor:
     epoch, within = divmod(step, steps_per_epoch(count, batch_size))
     places = within * batch_size + torch.arange(min(batch_size, count))
     return _epoch_order(count, seed, epoch)[places % count]
-
-
-def balanced_pool(labels: Tensor) -> Tensor:
-    """Indices, repeated until each class is drawn at least a third as often as the largest.
-
-    With marks [items, classes], an item counts as of its rarest class.
-    """
-    counts = labels.sum(0) if labels.ndim == 2 else labels.bincount()
-    repeats = (counts.max() / (3 * counts.clamp_min(1))).ceil().long()
-    each = (labels * repeats).amax(1).clamp_min(1) if labels.ndim == 2 else repeats[labels]
-    return torch.arange(len(labels)).repeat_interleave(each)

@@ -1,21 +1,52 @@
-"""Starting a classifier from a pretrained encoder: that of another run, or one of timm's."""
+"""Starting from a pretrained encoder: another run's, one of timm's, or one for texts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
-from partwhole.data import ImageFormat, Preprocessing
+from torch import nn
+
+from partwhole.data import Kind
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.kinds.texts import TextKind
 from partwhole.errors import RunError, SettingError
+from partwhole.models.base import Model
 from partwhole.models.shared.configs import is_timm
-from partwhole.models.shared.encoders import Encoder
+from partwhole.models.shared.encoders import Encoder, encoder_of
+from partwhole.models.text import TextConfig
+from partwhole.models.text.encoders import PretrainedEncoder, for_encoder
 from partwhole.nn.pretrained import PretrainedStem, timm_size
 from partwhole.runs.locating import find_run
 from partwhole.settings import Augment, Settings
 
 
+class Start:
+    """From scratch."""
+
+    def suit(self, settings: Settings[Any]) -> Settings[Any]:
+        return settings
+
+    def suit_kind(self, kind: Kind) -> Kind:
+        return kind
+
+    def load(self, model: Model) -> None:
+        """Give a new model its weights. A saved run never needs them again."""
+
+
 @dataclass(frozen=True)
-class Pretrained:
-    encoder: Callable[[], Encoder]
+class TextStart(Start):
+    name: str
+
+    def suit_kind(self, kind: Kind) -> Kind:
+        return for_encoder(cast(TextKind, kind), self.name)
+
+    def load(self, model: Model) -> None:
+        cast(PretrainedEncoder, model.encoder).fetch(self.name)
+
+
+@dataclass(frozen=True)
+class ImageStart(Start):
+    encoder: Callable[[], nn.Module]
     fields: dict[str, Any]
     """What the new model's config must have to take the encoder."""
     size: tuple[int, int]
@@ -24,14 +55,15 @@ class Pretrained:
     augment: Augment | None = None
 
     def suit(self, settings: Settings[Any]) -> Settings[Any]:
-        if settings.model.recipe != "fast":
+        settings = settings.with_model(replace(settings.model, **self.fields))
+        if not settings.recipe.pretrained:
             raise SettingError("A pretrained encoder needs the default preset.")
         given = settings.data
         data = replace(given, size=given.size or self.size, augment=given.augment or self.augment)
-        return replace(settings.with_model(replace(settings.model, **self.fields)), data=data)
+        return replace(settings, data=data)
 
-    def suit_images(self, images: Preprocessing) -> Preprocessing:
-        if not isinstance(images, ImageFormat):
+    def suit_kind(self, images: Kind) -> Kind:
+        if not isinstance(images, ImageKind):
             raise SettingError(f"A pretrained encoder takes images, and these are {images}.")
         if self.channels != images.channels and not {self.channels, images.channels} <= {
             None,
@@ -44,29 +76,33 @@ class Pretrained:
             )
         return replace(images, channels=self.channels or images.channels)
 
+    def load(self, model: Model) -> None:
+        cast(Encoder, encoder_of(model)).module.load_state_dict(self.encoder().state_dict())
 
-def find_pretrained(settings: Settings[Any]) -> Pretrained | None:
-    """What the model's `init` or `backbone` setting names, if it has them."""
-    config = settings.model
-    if getattr(config, "init", None):
+
+def find_start(settings: Settings[Any]) -> Start:
+    """What the model's `init`, `backbone` or `encoder` setting names, if it has them."""
+    config: Any = settings.model
+    if isinstance(config, TextConfig) and config.encoder:
+        return TextStart(config.encoder)
+    if not hasattr(config, "init"):
+        return Start()
+    if config.init:
         return _from_run(config)
-    if hasattr(config, "init") and is_timm(name := config.backbone):
+    if is_timm(name := config.backbone):
         size = timm_size(name, settings.data.size)
-        return Pretrained(
-            lambda: Encoder(name, PretrainedStem(name, download=True)), {}, size, None, "strong"
-        )
-    return None
+        return ImageStart(lambda: PretrainedStem(name, download=True), {}, size, None, "strong")
+    return Start()
 
 
-def _from_run(config: Any) -> Pretrained:
+def _from_run(config: Any) -> ImageStart:
     folder = find_run(config.init)
     record = folder.read_record()
     model, images = record.build_model("auto"), record.preprocessing
-    if (encoder := model.shared_encoder()) is None or not isinstance(images, ImageFormat):
+    if (encoder := encoder_of(model)) is None or not isinstance(images, ImageKind):
         raise RunError(
             f"{config.init} is a {record.preset} run of {record.model}, which has no encoder to "
-            "start "
-            "from.\nGive a run of aet, rotnet, cnn or the default capsnet."
+            "start from.\nGive a run of aet, rotnet, cnn or the default capsnet."
         )
     backbones = None, "fast", encoder.backbone
     if config.stem not in (None, encoder.stem) or config.backbone not in backbones:
@@ -79,4 +115,4 @@ def _from_run(config: Any) -> Pretrained:
         "backbone": encoder.backbone,
         "stem": encoder.stem,
     }
-    return Pretrained(lambda: encoder, fields, images.shape[1:], images.channels)
+    return ImageStart(lambda: encoder.module, fields, images.image_shape[1:], images.channels)

@@ -6,7 +6,7 @@ from samples import shapes
 from torch.testing import assert_close
 
 from partwhole import DataError
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.data.kinds.images.augment import augment_images
 from partwhole.datasets import open_data, open_inputs
 from partwhole.settings import DataSettings
@@ -17,9 +17,9 @@ COLOUR = RANDOM.integers(0, 256, (10, 12, 3), dtype=np.uint8)
 
 
 def fitted(data, **settings):
-    collection = open_data(data, ImageFormat)
+    collection = open_data(data, ImageKind)
     train = collection.indices("train")
-    return ImageFormat.survey(collection, DataSettings(**settings)).preprocessing(train)
+    return ImageKind.survey(collection, DataSettings(**settings)).fitted(train)
 
 
 def tensor(inputs, form):
@@ -52,32 +52,32 @@ def saved(image, name="a.png", **options):
 )
 def test_the_same_picture_gives_the_same_tensor(holder):
     assert_close(
-        tensor(holder(), ImageFormat(1, 10, 12)), torch.tensor(GREY / 255).float()[None, None]
+        tensor(holder(), ImageKind(1, 10, 12)), torch.tensor(GREY / 255).float()[None, None]
     )
 
 
 @pytest.mark.parametrize("image", [COLOUR, COLOUR.transpose(2, 0, 1)])
 def test_channels_may_come_first_or_last(image):
     want = torch.tensor(COLOUR / 255).float().permute(2, 0, 1)[None]
-    assert_close(tensor(image, ImageFormat(3, 10, 12)), want)
+    assert_close(tensor(image, ImageKind(3, 10, 12)), want)
 
 
 def test_colour_becomes_luma_for_a_grey_model():
     want = torch.tensor(np.asarray(Image.fromarray(COLOUR).convert("L")) / 255).float()
-    assert_close(tensor(COLOUR, ImageFormat(1, 10, 12))[0, 0], want, atol=1.01 / 255, rtol=0)
+    assert_close(tensor(COLOUR, ImageKind(1, 10, 12))[0, 0], want, atol=1.01 / 255, rtol=0)
 
 
 def test_a_photograph_is_turned_upright():
     exif = Image.Exif()
     exif[0x0112] = 6
-    got = tensor(saved(np.rot90(GREY), exif=exif), ImageFormat(1, 10, 12))
+    got = tensor(saved(np.rot90(GREY), exif=exif), ImageKind(1, 10, 12))
     assert_close(got[0, 0], torch.tensor(GREY / 255).float())
 
 
 @pytest.mark.parametrize(("ink", "want"), [(0, [1, 0]), (255, [0, 1])])
 def test_a_drawing_that_is_only_transparency_survives(ink, want):
     rgba = np.array([[[ink] * 3 + [0], [ink] * 3 + [255]]], np.uint8)
-    assert tensor(saved(rgba), ImageFormat(1, 1, 2)).flatten().tolist() == want
+    assert tensor(saved(rgba), ImageKind(1, 1, 2)).flatten().tolist() == want
 
 
 def test_close_16_bit_levels_stay_apart():
@@ -90,7 +90,7 @@ def test_close_16_bit_levels_stay_apart():
 
 def test_values_that_are_no_picture_are_refused_by_a_model_of_pictures():
     with pytest.raises(DataError, match="0 to 1 or 0 to 255"):
-        tensor(GREY / 60 - 1, ImageFormat(1, 10, 12))
+        tensor(GREY / 60 - 1, ImageKind(1, 10, 12))
 
 
 @pytest.mark.parametrize("scale", [1 / 255, 1.0])
@@ -117,7 +117,7 @@ def test_a_mask_of_ones_is_white(dtype):
     ],
 )
 def test_the_shape_follows_the_data(shape, want):
-    assert fitted(RANDOM.integers(0, 256, shape, dtype=np.uint8)).shape == want
+    assert fitted(RANDOM.integers(0, 256, shape, dtype=np.uint8)).image_shape == want
 
 
 def test_resizing_keeps_a_cue_at_one_end():
@@ -137,7 +137,7 @@ def test_every_unreadable_file_is_named(tmp_path):
     (cut := tmp_path / "cut.jpg").write_bytes(cut.read_bytes()[:-200])
     (tmp_path / "empty.png").touch()
     with pytest.raises(DataError, match=r"(?s)cut\.jpg.*empty\.png.*Repair or remove"):
-        tensor([saved(GREY), "cut.jpg", "empty.png"], ImageFormat(1, 4, 4))
+        tensor([saved(GREY), "cut.jpg", "empty.png"], ImageKind(1, 4, 4))
 
 
 def test_nan_is_named_by_row():

@@ -3,16 +3,17 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from partwhole import DataError
-from partwhole.data import PointSetFormat
+from partwhole.data.kinds.point_sets import PointSetKind
 from partwhole.datasets import open_data
 from partwhole.datasets.constellations import generate_constellations
 from partwhole.settings import DataSettings
+from partwhole.tasks.group import Group
 
 
 def loaded(data):
-    collection = open_data(data, PointSetFormat)
-    form = PointSetFormat.survey(collection, DataSettings()).preprocessing(range(len(collection)))
-    return form.load(collection).tolist(), form.load_labels(collection, [])
+    collection = open_data(data, PointSetKind)
+    form = PointSetKind.survey(collection, DataSettings()).fitted(range(len(collection)))
+    return form.load(collection).tolist(), Group(form).targets(collection, [])
 
 
 def test_constellations_are_two_squares_and_a_triangle():

@@ -10,13 +10,13 @@ import trimesh
 from torch.testing import assert_close
 
 from partwhole import DataError
-from partwhole.data import CloudFormat
-from partwhole.data.kinds.shapes import surface_points
+from partwhole.data.kinds.shapes import ShapeKind, surface_points
 from partwhole.data.readers.shapes import read_shape
 from partwhole.datasets import named, open_data, open_inputs
 from partwhole.datasets.solid_parts import sample_solid
 from partwhole.datasets.solids import FAMILIES, solids
 from partwhole.settings import DataSettings
+from partwhole.tasks.segment import Segment
 
 BOX = trimesh.creation.box((1, 2, 4))
 POINTS = np.random.default_rng(0).integers(-500, 500, (40, 3)) / 8
@@ -39,7 +39,7 @@ def written(name, content):
 
 
 def loaded(inputs, **settings):
-    form = CloudFormat(**{"points": 32} | settings)
+    form = ShapeKind(**{"points": 32} | settings)
     return form.load(open_inputs(inputs, form))
 
 
@@ -127,7 +127,7 @@ def test_the_up_axis_becomes_z_without_mirroring():
 def test_colours_are_not_taken_for_normals():
     with pytest.raises(DataError, match="no normals of length 1"):
         loaded(np.column_stack([POINTS, POINTS * 0 + 255]), normals=True)
-    normals = CloudFormat(32, normals=True, augment="strong").vary(
+    normals = ShapeKind(32, normals=True, augment="strong").vary(
         loaded(written("a.off", SQUARE), normals=True)
     )
     assert_close(normals[0, :, 3:], torch.tensor([0.0, 0, 1]).expand(32, 3))
@@ -137,15 +137,15 @@ def test_a_mesh_is_sampled_once(monkeypatch):
     for name in "d/bed/train/1.off", "d/bed/test/2.off", "d/sofa/Train/3.off":
         written(name, SQUARE.replace("1 1 0", f"1 {name[-5]} 0"))
     written("d/README.txt", "About these.")
-    collection = open_data("d", CloudFormat)
+    collection = open_data("d", ShapeKind)
     assert [item[2:4] for item in collection.items] == [
         ("bed", "test"),
         ("bed", "train"),
         ("sofa", "train"),
     ]
-    CloudFormat.survey(collection, DataSettings())
+    ShapeKind.survey(collection, DataSettings())
     monkeypatch.setattr("partwhole.data.kinds.shapes.read_shape", None)
-    assert CloudFormat().load(open_data("d", CloudFormat)).shape == (3, 1024, 3)
+    assert ShapeKind().load(open_data("d", ShapeKind)).shape == (3, 1024, 3)
 
 
 def test_modelnet_is_unpacked_from_its_archive(monkeypatch):
@@ -155,7 +155,7 @@ def test_modelnet_is_unpacked_from_its_archive(monkeypatch):
             archive.writestr(name, SQUARE)
     checksum = f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
     monkeypatch.setitem(named.MODELNET, "modelnet10", named.Download("", {path.name: checksum}))
-    assert [item.split for item in open_data("modelnet10", CloudFormat).items] == ["test", "train"]
+    assert [item.split for item in open_data("modelnet10", ShapeKind).items] == ["test", "train"]
 
 
 def test_the_shapenet_part_layout():
@@ -169,11 +169,11 @@ def test_the_shapenet_part_layout():
             f"d/037/{part}.txt",
             rows(" ", np.column_stack([POINTS, POINTS, 36.0 + (POINTS[:, 0] > 0)])),
         )
-    collection, form = open_data("d", CloudFormat), CloudFormat(32, per_point=True)
+    collection, form = open_data("d", ShapeKind), ShapeKind(32)
     assert [item[2:4] for item in collection.items] == [
         ("Mug", p) for p in ("train", "validation", "test")
     ]
-    labels, x = form.load_labels(collection, ["36", "37"]), form.load(collection)[..., 0]
+    labels, x = Segment(form).targets(collection, ["36", "37"]), form.load(collection)[..., 0]
     assert x[labels == 0].max() < x[labels == 1].min()
 
 

@@ -5,7 +5,7 @@ import pytest
 from samples import shapes, train_tiny, waves
 
 import partwhole as pw
-from partwhole.data import SignalFormat
+from partwhole.data.kinds.signals import SignalKind
 from partwhole.datasets import open_data
 
 ROWS = [("1", 0.5, -1.25, 3.0, 0.0), ("2", 2.0, 4.5, -0.5, 1.0), ("1", 1.5, 0.25, 8.0, 2.5)]
@@ -34,7 +34,7 @@ def lines(separator, rows=ROWS):
 )
 def test_a_table_reads_the_same_however_it_was_saved(text):
     Path("d.csv").write_bytes(text.encode())
-    assert [(i.label, *i.content) for i in open_data("d.csv", SignalFormat).items] == ROWS
+    assert [(i.label, *i.content) for i in open_data("d.csv", SignalKind).items] == ROWS
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import pytest
 from samples import sentences, shapes, train_tiny
 
 import partwhole as pw
-from partwhole.data import ImageFormat, TextFormat
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.kinds.texts import TextKind
 from partwhole.datasets import open_data
 from partwhole.settings import DataSettings
 
@@ -22,7 +23,7 @@ def written(labels, name="t.csv"):
 
 
 def classes(labels, **settings):
-    items = open_data(written(labels), TextFormat, DataSettings(**settings)).items
+    items = open_data(written(labels), TextKind, DataSettings(**settings)).items
     return Counter(item.labels for item in items)
 
 
@@ -66,14 +67,14 @@ def test_later_tables_are_read_by_the_classes_of_the_run():
 
 @pytest.mark.parametrize("missing", [None, float("nan"), ""])
 def test_a_missing_label_in_an_array_is_no_class(missing):
-    items = open_data((shapes(3)[0], ["a", missing, "b"]), ImageFormat).items
+    items = open_data((shapes(3)[0], ["a", missing, "b"]), ImageKind).items
     assert [item.label for item in items] == ["a", None, "b"]
 
 
 def test_groups_are_read_from_arrays_and_any_other_array_is_named(caplog):
     x, y = shapes(4)
     np.savez("d.npz", x=x, y=y, Groups=[7, 7, 8, 9], weights=np.ones(4))
-    assert [item.group for item in open_data("d.npz", ImageFormat).items] == ["7", "7", "8", "9"]
+    assert [item.group for item in open_data("d.npz", ImageKind).items] == ["7", "7", "8", "9"]
     assert "weights" in caplog.text and "Groups" not in caplog.text
     with pytest.raises(pw.DataError, match="a group for each of 4 items"):
-        open_data({"x": x, "y": y, "groups": [1]}, ImageFormat)
+        open_data({"x": x, "y": y, "groups": [1]}, ImageKind)

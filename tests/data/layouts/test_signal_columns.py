@@ -8,7 +8,7 @@ from samples import train_tiny, waves
 
 import partwhole as pw
 from partwhole.cli import main
-from partwhole.data import SignalFormat
+from partwhole.data.kinds.signals import SignalKind
 from partwhole.datasets import open_data
 
 X, Y = waves(30, 8)
@@ -42,7 +42,7 @@ def scores(run, inputs):
     ],
 )
 def test_a_column_outside_the_signal_is_left_out_by_name(columns, named, caplog):
-    items = open_data(written(columns), SignalFormat).items
+    items = open_data(written(columns), SignalKind).items
     assert np.array_equal([item.content for item in items], X)
     assert [item.label for item in items] == Y.tolist() and named in caplog.text
 
@@ -106,12 +106,12 @@ def test_a_falling_scale_keeps_its_order_in_any_later_table():
 def test_a_row_of_units_hides_no_header():
     lines = Path(written({"sample_id": ROWS, "label": Y} | STEPS)).read_text().splitlines()
     Path("d.csv").write_text("\n".join([lines[0], "-,-" + ",mV" * 8, *lines[1:]]))
-    assert np.array_equal([item.content for item in open_data("d.csv", SignalFormat).items], X)
+    assert np.array_equal([item.content for item in open_data("d.csv", SignalKind).items], X)
 
 
 def test_row_numbers_are_no_labels_and_missing_steps_are_no_shorter_signal():
     with pytest.raises(pw.DataError, match=r"--data\.label-column 2"):
-        open_data(written({"row": ROWS, "y": ROWS % 3} | STEPS, header=False), SignalFormat)
+        open_data(written({"row": ROWS, "y": ROWS % 3} | STEPS, header=False), SignalKind)
     run = train_tiny("cnn", written({"label": Y} | STEPS))
     with pytest.raises(pw.DataError, match="lacks steps after t2"):
         run.predict(written({name: STEPS[name] for name in ("t0", "t1", "t2", "t7")}))

@@ -5,7 +5,7 @@ import pytest
 from samples import shapes, train_tiny, write_folder
 
 import partwhole as pw
-from partwhole.data import ImageFormat
+from partwhole.data.kinds.images import ImageKind
 from partwhole.datasets import open_data
 from partwhole.settings import DataSettings, read_config, updated
 
@@ -20,7 +20,7 @@ def scans(tmp_path):
 
 def read(text, encoding="utf-8", **settings):
     Path("d/t.csv").write_bytes(text.encode(encoding))
-    return open_data("d/t.csv", ImageFormat, DataSettings(**settings)).items
+    return open_data("d/t.csv", ImageKind, DataSettings(**settings)).items
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_another_encoding_is_asked_for_by_name(encoding):
         read(CLEAN, encoding)
     Path("d/t.csv").write_bytes(CLEAN.encode(encoding))
     assert (
-        open_data("d/t.csv", ImageFormat, DataSettings(encoding=encoding)).items[0].content.exists()
+        open_data("d/t.csv", ImageKind, DataSettings(encoding=encoding)).items[0].content.exists()
     )
 
 

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from samples import clouds, noise, waves
 
-from partwhole.data import CloudFormat, ImageFormat, SignalFormat
 from partwhole.data.checks import check_data
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.kinds.shapes import ShapeKind
+from partwhole.data.kinds.signals import SignalKind
 from partwhole.data.leakage.copies import descriptors
 from partwhole.data.leakage.learned import Exposure
 from partwhole.data.leakage.signatures import Signatures, near_pairs, values_key
@@ -16,7 +18,7 @@ def sketched(rows, radius=0.1):
     return Signatures.of(keys, rows.__getitem__, [radius]).sketches[radius]
 
 
-def checked(x, kind=ImageFormat):
+def checked(x, kind=ImageKind):
     return check_data(open_data({"x": x}, kind), kind, DataSettings())
 
 
@@ -57,16 +59,16 @@ def test_a_descriptor_is_the_same_in_all_eight_orientations():
 @pytest.mark.parametrize(
     ("kind", "x", "repack"),
     [
-        (ImageFormat, noise(60)[0], lambda x: np.stack([x / 255] * 3, 1).astype(np.float32)),
-        (ImageFormat, noise(60)[0], lambda x: np.rot90(x, 1, (1, 2))),
+        (ImageKind, noise(60)[0], lambda x: np.stack([x / 255] * 3, 1).astype(np.float32)),
+        (ImageKind, noise(60)[0], lambda x: np.rot90(x, 1, (1, 2))),
         (
-            ImageFormat,
+            ImageKind,
             noise(60, 48, coarse=8)[0],
             lambda x: x[:, :, :, None].repeat(2, 1).repeat(2, 2),
         ),
-        (ImageFormat, noise(60)[0] // 64 + np.arange(16, dtype=np.uint8) * 16, lambda x: x * 1.0),
-        (SignalFormat, waves(60, channels=2)[0], lambda x: x.round(3).swapaxes(1, 2).astype("f4")),
-        (CloudFormat, clouds(60)[0], lambda x: (25.4 * x[:, ::-1, [1, 2, 0]] + 3).round(3)),
+        (ImageKind, noise(60)[0] // 64 + np.arange(16, dtype=np.uint8) * 16, lambda x: x * 1.0),
+        (SignalKind, waves(60, channels=2)[0], lambda x: x.round(3).swapaxes(1, 2).astype("f4")),
+        (ShapeKind, clouds(60)[0], lambda x: (25.4 * x[:, ::-1, [1, 2, 0]] + 3).round(3)),
     ],
 )
 def test_learned_items_are_known_in_another_form_and_new_ones_are_not(kind, x, repack):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import partwhole as pw
-from partwhole.data import TextFormat
+from partwhole.data.kinds.texts import TextKind
 from partwhole.datasets import open_data
 
 
@@ -11,7 +11,7 @@ def table(changes, count=200, separator=","):
     texts = [changes.get(line, f"review number {line}") for line in range(2, count + 2)]
     rows = [f"{['good', 'bad'][at % 2]}{separator}{text}\n" for at, text in enumerate(texts)]
     Path("t.csv").write_text("".join([f"label{separator}text\n", *rows]))
-    return [str(item.content) for item in open_data("t.csv", TextFormat).items]
+    return [str(item.content) for item in open_data("t.csv", TextKind).items]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_quoted_cell_spans_lines_and_a_quote_inside_a_cell_is_text():
 
 def read(text):
     Path("t.csv").write_text(text)
-    return [str(item.content) for item in open_data("t.csv", TextFormat).items]
+    return [str(item.content) for item in open_data("t.csv", TextKind).items]
 
 
 @pytest.mark.parametrize("start", ["id{},", ""])

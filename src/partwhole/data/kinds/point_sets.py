@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.data.collection import Array, Collection, Item
-from partwhole.data.leakage.families import Likeness
+from partwhole.data.cache import read_each
+from partwhole.data.collection import Array, Collection
+from partwhole.data.drawing import draw_clouds
+from partwhole.data.kinds.base import Claim, Kind, Survey
+from partwhole.data.kinds.exporting import Example, Interface, floats, numbers
+from partwhole.data.kinds.rows import claim_points
 from partwhole.data.leakage.signatures import Signatures, key_of
-from partwhole.data.source import Preprocessing
 from partwhole.data.units import Limits, limits_of, need_doubles, require_units
-from partwhole.errors import DataError, Unreadable
+from partwhole.errors import DataError
 from partwhole.settings import DataSettings
 
 MOST_POINTS = 256
 
 
 @dataclass(frozen=True)
-class PointSetFormat(Preprocessing):
+class PointSetKind(Kind):
     """A set is rows of (x, y), or of (x, y, present). A row of NaN is absent too.
 
     It becomes [points, 3]: x and y from -1 to 1, then presence. Absent points pad shorter sets.
@@ -39,8 +42,12 @@ class PointSetFormat(Preprocessing):
         return "sets of 2-D points"
 
     @classmethod
+    def claim_arrays(cls, arrays: Sequence[Array]) -> Claim:
+        return claim_points(arrays, flat=True)
+
+    @classmethod
     def survey(cls, collection: Collection, settings: DataSettings) -> "PointSurvey":
-        return PointSurvey(collection, _read_sets(collection), settings.any_units)
+        return PointSurvey(collection, settings, _read_sets(collection))
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 2
@@ -52,17 +59,30 @@ class PointSetFormat(Preprocessing):
         sets[..., :2] = (sets[..., :2] - self.centre) / self.radius * sets[..., 2:]
         return torch.from_numpy(sets).float()
 
-    def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
-        """Each point's shape, numbered within its set, and -1 for an absent point."""
-        if any(item.point_labels is None for item in collection.items):
-            return None
-        present = _read_sets(collection)[..., 2] > 0
-        labels = np.full(present.shape, -1)
-        for row, here, item in zip(labels, present, collection.items, strict=True):
-            assert item.point_labels is not None
-            given = item.point_labels[here[: len(item.point_labels)]]
-            row[here] = np.unique(given, return_inverse=True)[1]
-        return torch.from_numpy(labels)
+    def drawn(self, inputs: Tensor) -> Tensor:
+        return draw_clouds(inputs)
+
+    def exported(self) -> Interface:
+        middle = np.array(self.centre)
+        dtype, name = floats(need_doubles(middle - self.radius, middle + self.radius))
+        centre = torch.from_numpy(middle).to(dtype)
+
+        def prepare(given: Tensor) -> Tensor:
+            present = given[..., 2:]
+            return torch.cat(
+                [(given[..., :2] - centre) / self.radius * present, present], 2
+            ).float()
+
+        def example(count: int) -> Example:
+            points = centre + self.radius * (2 * torch.rand(count, count + 4, 2).double() - 1)
+            return numbers(F.pad(points, (0, 1), value=1.0), dtype)
+
+        return Interface(
+            f"[batch, points, 3] of {name}: x, y, and 1 if present or 0 if not",
+            prepare,
+            example,
+            {0: "batch", 1: "points"},
+        )
 
 
 def _ranges(sets: Array, centre: Sequence[float]) -> Array:
@@ -75,52 +95,33 @@ def _ranges(sets: Array, centre: Sequence[float]) -> Array:
     return np.where(present.any(1, keepdims=True), np.stack(ends, 2), np.array(centre)[:, None])
 
 
-def _read_set(item: Item) -> Array:
-    points = item.content
-    if isinstance(points, Path):
-        with points.open("rb") as file:
-            points = np.lib.format.read_array(file, allow_pickle=False)
+def _read_set(points: Array) -> Array:
     if points.ndim != 2 or points.shape[1] not in (2, 3):
         raise ValueError(f"has shape {points.shape}, not [points, 2] or [points, 3]")
     if len(points) > MOST_POINTS:
         raise ValueError(f"has {len(points):,} points, and the limit is {MOST_POINTS}")
     rows = np.ones((len(points), 3))
     rows[:, : points.shape[1]] = points
+    if not np.isfinite(rows).all():
+        rows[np.isnan(rows[:, :2]).all(1)] = 0
+        if not np.isfinite(rows).all():
+            raise ValueError("has a coordinate that is not finite")
+    if not set(rows[:, 2].tolist()) <= {0, 1}:
+        raise ValueError("has a third column that is not 0 or 1")
     return rows
 
 
 def _read_sets(collection: Collection) -> Array:
-    read, problems = [], {}
-    for index, item in enumerate(collection.items):
-        try:
-            read.append(_read_set(item))
-        except (OSError, ValueError, EOFError) as error:
-            problems[index] = str(error)
-            read.append(np.zeros((0, 3)))
+    read = read_each(collection, _read_set, "Give each set as rows of x, y, or of x, y, present.")
     sets = np.zeros((len(read), max(1, *map(len, read)), 3))
     for row, points in zip(sets, read, strict=True):
         row[: len(points)] = points
-    sets[np.isnan(sets[..., :2]).all(-1)] = 0
-    faults = {
-        "has a coordinate that is not finite": ~np.isfinite(sets).all((1, 2)),
-        "has a third column that is not 0 or 1": ~np.isin(sets[..., 2], (0, 1)).all(1),
-    }
-    for fault, found in faults.items():
-        problems |= dict.fromkeys(np.flatnonzero(found).tolist(), fault)
-    if problems:
-        raise Unreadable(
-            collection.name,
-            {collection.items[at].name: problems[at] for at in sorted(problems)},
-            "Give each set as rows of x, y, or of x, y, present.",
-        )
     return sets
 
 
-@dataclass(frozen=True)
-class PointSurvey:
-    collection: Collection
+@dataclass
+class PointSurvey(Survey):
     sets: Array
-    any_units: bool
 
     @cached_property
     def signatures(self) -> Signatures:
@@ -134,21 +135,19 @@ class PointSurvey:
         points = self.sets[self.sets[..., 2] > 0][:, :2]
         return "<f8" if len(points) and need_doubles(points.min(0), points.max(0)) else "<f4"
 
-    def copies(self) -> Array:
-        return self.signatures.same()
-
-    def likenesses(self) -> list[Likeness]:
-        return []
-
     def facts(self) -> dict[str, str]:
         counts = self.sets[..., 2].sum(1)
         return {"sizes": f"{counts.min():.0f} to {counts.max():.0f} points"}
 
-    def preprocessing(self, train: Sequence[int]) -> PointSetFormat:
+    def fitted(self, train: Sequence[int]) -> PointSetKind:
         sets = self.sets[list(train)]
         points = sets[sets[..., 2] > 0][:, :2]
         if len(points) == 0 or (radius := np.ptp(points, axis=0).max() / 2) == 0:
             raise DataError("The training sets hold no two different points.")
         centre = ((points.min(0) + points.max(0)) / 2).tolist()
-        limits = None if self.any_units else limits_of(_ranges(self.sets, centre), self.collection)
-        return PointSetFormat(centre, float(radius), limits)
+        limits = (
+            None
+            if self.settings.any_units
+            else limits_of(_ranges(self.sets, centre), self.collection)
+        )
+        return PointSetKind(centre, float(radius), limits)

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,22 +10,40 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from partwhole.data.collection import Array, Collection, Item, Known
+from partwhole.data.cache import read_each
+from partwhole.data.collection import Array, Collection, Known
+from partwhole.data.kinds.base import Claim, Disturbance, GridKind, Survey, one_or_many
+from partwhole.data.kinds.exporting import Example, Interface, floats, numbers
+from partwhole.data.kinds.rows import MOST_CHANNELS, is_thin
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.series import signal_copies, signal_likenesses, signal_signatures
 from partwhole.data.leakage.signatures import Signatures
-from partwhole.data.source import Preprocessing, one_or_many
-from partwhole.data.units import Limits, limits_of, require_units
-from partwhole.errors import DataError, SettingError, Unreadable
+from partwhole.data.units import Limits, limits_of, need_doubles, require_units
+from partwhole.errors import DataError, SettingError
 from partwhole.geometry import resample
 from partwhole.settings import Augment, DataSettings
 
-LONGEST_DEFAULT, MOST_CHANNELS = 8192, 16
+LONGEST_DEFAULT = 8192
 Signals = Float[Tensor, "batch channels length"]
 
 
+def _delayed(signals: Tensor, share: float) -> Tensor:
+    length = signals.shape[2]
+    return signals[..., (torch.arange(length) - round(share * length)).clamp_min(0)]
+
+
+DISTURBANCES = {
+    "shift": Disturbance(_delayed, "share of the length", (0, 0.05, 0.1, 0.2, 0.3)),
+    "noise": Disturbance(
+        lambda x, deviation: x + deviation * torch.randn_like(x),
+        "deviation, as a share of the data's",
+        (0, 0.1, 0.2, 0.5, 1),
+    ),
+}
+
+
 @dataclass(frozen=True)
-class SignalFormat(Preprocessing):
+class SignalKind(GridKind):
     """A signal is [length], [channels, length] or [length, channels]. NaN may pad its end.
 
     It is stretched to `length`, and each channel is standardised as the training split was.
@@ -34,13 +51,15 @@ class SignalFormat(Preprocessing):
 
     noun = "signals"
     suffixes = frozenset({".npy"})
+    columns = ("path", "steps")
     options = ("length", "augment")
+    is_line = True
+    disturbances = DISTURBANCES
 
     length: int
     mean: Sequence[float]
     deviation: Sequence[float]
     augment: Augment = "none"
-    multi_label: bool = False
     steps: int | None = None
     """How many steps the training signals came with, if they all had as many."""
     limits: Limits | None = None
@@ -50,19 +69,40 @@ class SignalFormat(Preprocessing):
         return len(self.mean)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.channels, self.length
+    def image_shape(self) -> tuple[int, int, int]:
+        return self.channels, 1, self.length
 
     def __str__(self) -> str:
         return f"signals of {self.length:,} steps" + f" and {self.channels} channels" * (
             self.channels > 1
         )
 
+    def too_small(self, side: int) -> SettingError:
+        return SettingError(
+            f"Signals of {self.length} steps are too short for this network.\n"
+            f"Pass --data.length {side} or more, or use the default preset."
+        )
+
+    def to_decoder(self, inputs: Signals) -> Tensor:
+        return inputs.sigmoid()[:, :, None]
+
+    def from_decoder(self, drawn: Tensor) -> Signals:
+        return drawn[:, :, 0].logit(1e-6)
+
+    @classmethod
+    def claim_arrays(cls, arrays: Sequence[Array]) -> Claim:
+        is_series = arrays[0].dtype.kind != "U" and (arrays[0].ndim == 1 or is_thin(arrays[0]))
+        return Claim.LIKELY if is_series else Claim.NONE
+
+    @staticmethod
+    def from_flat_row(size: int) -> tuple[int, ...]:
+        return (size,)
+
     @classmethod
     def survey(cls, collection: Collection, settings: DataSettings) -> "SignalSurvey":
         if settings.augment not in (None, "none", "warp"):
             raise SettingError("For signals, --data.augment is none or warp.")
-        return SignalSurvey(collection, _read_all(collection, None), settings)
+        return SignalSurvey(collection, settings, _read_all(collection, None))
 
     def known(self, classes: Sequence[str]) -> Known:
         return Known(classes, self.steps)
@@ -109,6 +149,22 @@ class SignalFormat(Preprocessing):
         darkness = torch.einsum("bchw,ck->bkhw", ink.float(), absorbed[: ink.shape[1]])
         return torch.clamp(1 - darkness, 0, 1)
 
+    def exported(self) -> Interface:
+        mean, deviation = torch.tensor([self.mean, self.deviation], dtype=torch.float64)
+        dtype, name = floats(need_doubles((mean - deviation).numpy(), (mean + deviation).numpy()))
+
+        def example(count: int) -> Example:
+            given, _ = numbers(
+                mean + deviation * torch.randn(count, self.length, self.channels), dtype
+            )
+            return Example(given, list(given.mT.numpy()))
+
+        return Interface(
+            f"[batch, {self.length}, {self.channels}] of {name}, in the data's own units",
+            lambda given: ((given - mean.to(dtype)) / deviation.to(dtype)).float().mT,
+            example,
+        )
+
 
 def _stretched(signal: Tensor, length: int) -> Tensor:
     if signal.shape[1] == length:
@@ -121,11 +177,7 @@ def _ranges(signals: list[Array]) -> Array:
     return np.array([(signal.min(1), signal.max(1)) for signal in signals]).swapaxes(1, 2)
 
 
-def _read(item: Item, channels: int | None) -> Array:
-    values = item.content
-    if isinstance(values, Path):
-        with values.open("rb") as file:
-            values = np.lib.format.read_array(file, allow_pickle=False)
+def _read(values: Array, channels: int | None) -> Array:
     if values.ndim not in (1, 2) or values.dtype.kind not in "buif":
         raise ValueError(f"has shape {values.shape}, not numbers [length] or [channels, length]")
     signal = np.atleast_2d(values).astype(float)
@@ -142,22 +194,12 @@ def _read(item: Item, channels: int | None) -> Array:
 
 
 def _read_all(collection: Collection, channels: int | None) -> list[Array]:
-    signals, problems = [], {}
-    for item in collection.items:
-        try:
-            signals.append(_read(item, channels))
-        except (OSError, ValueError, EOFError) as error:
-            problems[item.name] = str(error)
-    if problems:
-        raise Unreadable(collection.name, problems)
-    return signals
+    return read_each(collection, partial(_read, channels=channels))
 
 
-@dataclass(frozen=True)
-class SignalSurvey:
-    collection: Collection
+@dataclass
+class SignalSurvey(Survey):
     signals: list[Array]
-    settings: DataSettings
 
     @cached_property
     def signatures(self) -> Signatures:
@@ -174,7 +216,7 @@ class SignalSurvey:
         ends = dict.fromkeys(f"{end:,}" for end in (min(lengths), max(lengths)))
         return {"sizes": f"{' to '.join(ends)} steps"}
 
-    def preprocessing(self, train: Sequence[int]) -> SignalFormat:
+    def fitted(self, train: Sequence[int]) -> SignalKind:
         if len(counts := sorted({len(signal) for signal in self.signals})) > 1:
             mixed = " and ".join(map(str, counts))
             raise DataError(
@@ -184,7 +226,7 @@ class SignalSurvey:
         lengths = [signal.shape[1] for signal in known]
         values = np.concatenate(known, 1)
         deviation = np.where(np.ptp(values, axis=1) > 0, values.std(1), 1)
-        return SignalFormat(
+        return SignalKind(
             self.settings.length or min(int(np.median(lengths)), LONGEST_DEFAULT),
             values.mean(1).tolist(),
             deviation.tolist(),

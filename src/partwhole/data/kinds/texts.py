@@ -3,9 +3,10 @@
 import logging
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,17 @@ import torch
 from tokenizers import Encoding, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 from torch import Tensor
 
-from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.cache import read_each
+from partwhole.data.collection import Array, Collection, Item, Known, text_content
+from partwhole.data.file_names import ABOUT, TEXT_FILES, is_a_text
+from partwhole.data.kinds.base import Claim, Disturbance, Kind, Survey
+from partwhole.data.kinds.exporting import Example, Interface
 from partwhole.data.leakage.alignment import fisher
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.signatures import Signatures, key_of
-from partwhole.data.source import Preprocessing
-from partwhole.errors import Unreadable
+from partwhole.data.readers.images import has_pictures
+from partwhole.data.readers.points import read_points
+from partwhole.data.readers.tables import read_text
 from partwhole.settings import DataSettings
 
 log = logging.getLogger("partwhole")
@@ -31,20 +37,35 @@ CHARACTERS_PER_TOKEN = 50
 """So many characters are read for each token that is kept, which bounds the work on a huge text."""
 
 
+def _without_tokens(ids: Tensor, share: float) -> Tensor:
+    """The first token always stays."""
+    gone = (torch.rand(ids.shape).to(ids.device) < share) | (ids == PADDING)
+    gone[:, 0] = False
+    return ids.masked_fill(gone, PADDING).gather(1, gone.byte().argsort(stable=True))
+
+
+DISTURBANCES = {
+    "missing tokens": Disturbance(_without_tokens, "share missing", (0, 0.1, 0.25, 0.5))
+}
+
+
 @dataclass(frozen=True)
-class TextFormat(Preprocessing):
+class TextKind(Kind):
     """A text becomes the ids of its first `length` tokens. `PADDING` fills out shorter ones."""
 
     noun = "texts"
-    suffixes = frozenset({".txt", ".text", ".md"})
+    suffixes = TEXT_FILES
+    columns = ("text", "path")
     options = ("length",)
+    usual_balance = "none"  # A rare class would take every text whose telling words are unknown.
+    disturbances = DISTURBANCES
+    from_string = staticmethod(text_content)
 
     length: int
     tokenizer: str
     """In the JSON of the `tokenizers` library."""
     encoder: dict[str, Any] | None = None
     """The architecture of the pretrained encoder that the tokens are for, if there is one."""
-    multi_label: bool = False
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -74,8 +95,45 @@ class TextFormat(Preprocessing):
         return f"texts in a vocabulary of {self.vocabulary:,}"
 
     @classmethod
+    def claim_files(cls, files: Sequence[Path]) -> int:
+        """Beside pictures they are only about the data, and rows of numbers are points."""
+        own = [*filter(cls.holds_item, files)]
+        if 2 * len(own) <= len(files) or has_pictures(files):
+            return 0
+        try:
+            read_points(own[len(own) // 2], "xyz")
+        except (OSError, ValueError):
+            return len(own)
+        return 0
+
+    @classmethod
+    def claim_arrays(cls, arrays: Sequence[Array]) -> Claim:
+        return Claim.LIKELY if arrays[0].dtype.kind == "U" else Claim.NONE
+
+    @staticmethod
+    def is_about_the_data(path: Path, root: Path) -> bool:
+        return path.parent == root and bool(ABOUT.match(path.name))
+
+    @classmethod
+    def opened(
+        cls, collection: Collection, settings: DataSettings, known: Known | None
+    ) -> Collection:
+        """Each file is replaced by its text."""
+        items = [
+            item._replace(content=text_content(read_text(item.content, settings.encoding)))
+            if isinstance(item.content, Path)
+            else item
+            for item in collection.items
+        ]
+        return replace(collection, items=items)
+
+    def content(self, value: Any) -> Path | Array:
+        is_text = isinstance(value, str) and is_a_text(value)
+        return text_content(value) if is_text else super().content(value)
+
+    @classmethod
     def survey(cls, collection: Collection, settings: DataSettings) -> "TextSurvey":
-        return TextSurvey(_texts(collection), settings.length or MOST_TOKENS)
+        return TextSurvey(collection, settings, _texts(collection), settings.length or MOST_TOKENS)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 0
@@ -97,6 +155,32 @@ class TextFormat(Preprocessing):
     def unpack(self, rows: Tensor) -> Tensor:
         return rows[:, : max(int((rows != PADDING).any(0).sum()), 1)].long()
 
+    def shown(self, items: Sequence[Item], inputs: Tensor) -> list[str]:
+        return [str(item.content) for item in items]
+
+    def exported(self) -> Interface:
+        shipped = self.standalone_tokenizer()
+        tokenizer = Tokenizer.from_str(shipped)
+        words = sorted(tokenizer.get_vocab())
+
+        def example(count: int) -> Example:
+            """Of several lengths. The last is longer than the model reads."""
+            lengths = [*range(3, count + 2), self.length + 3 if count > 1 else 3]
+            picks = (torch.randint(len(words), (length,)).tolist() for length in lengths)
+            texts = [" ".join(["A", *(words[at] for at in own), "cafe\u0301\r\n"]) for own in picks]
+            rows = [torch.tensor(each.ids) for each in tokenizer.encode_batch(texts)]
+            ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)
+            return Example(ids, [*map(text_content, texts)])
+
+        return Interface(
+            f"[batch, tokens] of int64: the ids from the tokenizer in the file's preprocessing, "
+            f"which gives at most {self.length}, padded with {PADDING}",
+            lambda given: given,
+            example,
+            {0: "batch", 1: "tokens"},
+            {"tokenizer": shipped},
+        )
+
     def pieces(self, item: Item) -> list[str]:
         """The text as it was written, cut where each token ends."""
         (encoded,) = self._encoded([text := str(item.content)])
@@ -105,17 +189,15 @@ class TextFormat(Preprocessing):
 
 
 def _texts(collection: Collection) -> list[str]:
-    texts, problems = [], {}
-    for item in collection.items:
-        if not isinstance(item.content, np.ndarray) or item.content.dtype.kind != "U":
-            problems[item.name] = "is not a text"
-        elif not (text := str(item.content)):
-            problems[item.name] = "is empty"
-        else:
-            texts.append(text.encode(errors="replace").decode())
-    if problems:
-        raise Unreadable(collection.name, problems)
-    return texts
+    return read_each(collection, _text)
+
+
+def _text(content: Array) -> str:
+    if content.dtype.kind != "U":
+        raise ValueError("is not a text")
+    if not (text := str(content)):
+        raise ValueError("is empty")
+    return text.encode(errors="replace").decode()
 
 
 def _plain(text: str) -> str:
@@ -141,17 +223,14 @@ def learned_tokenizer(texts: Sequence[str]) -> str:
     return str(tokenizer.to_str())
 
 
-@dataclass(frozen=True)
-class TextSurvey:
+@dataclass
+class TextSurvey(Survey):
     texts: list[str]
     length: int
 
     @cached_property
     def signatures(self) -> Signatures:
         return Signatures(np.array([key_of(_plain(t).encode()) for t in self.texts], np.uint64))
-
-    def copies(self) -> Array:
-        return self.signatures.same()
 
     def likenesses(self) -> list[Likeness]:
         """The cosine between two sets of words."""
@@ -170,6 +249,6 @@ class TextSurvey:
         least, middle, most = np.quantile([len(text) for text in self.texts], [0, 0.5, 1])
         return {"sizes": f"{least:,.0f} to {most:,.0f} characters, typically {middle:,.0f}"}
 
-    def preprocessing(self, train: Sequence[int]) -> TextFormat:
+    def fitted(self, train: Sequence[int]) -> TextKind:
         most = CHARACTERS_PER_TOKEN * self.length
-        return TextFormat(self.length, learned_tokenizer([self.texts[at][:most] for at in train]))
+        return TextKind(self.length, learned_tokenizer([self.texts[at][:most] for at in train]))

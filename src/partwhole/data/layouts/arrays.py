@@ -5,24 +5,18 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from torch import Tensor
 
-from partwhole.data.collection import (
-    SPLIT_NAMES,
-    Array,
-    Item,
-    SplitName,
-    label_fields,
-    text_content,
-)
+from partwhole.data.collection import SPLIT_NAMES, Array, Item, Known, SplitName, label_fields
+from partwhole.data.kinds.base import Kind
 from partwhole.data.layouts.labels import label_key
-from partwhole.data.readers.images import pixels_of
+from partwhole.data.layouts.place import Place
+from partwhole.data.readers.arrays import as_content
 from partwhole.errors import DataError
 from partwhole.machine import require_room
 
@@ -30,23 +24,7 @@ log = logging.getLogger("partwhole")
 
 GROUPS = [who + end for who in ("group", "patient", "subject") for end in ("s", "", "_id", "_ids")]
 ARRAY = re.compile(rf"(x|y|{'|'.join(GROUPS)})(_({'|'.join(SPLIT_NAMES)}))?", re.IGNORECASE)
-
-
-def as_content(value: Any, *, alpha: bool = False) -> Path | Array:
-    """A path, or an array of numbers."""
-    if isinstance(value, str | Path):
-        return Path(value)
-    if isinstance(value, Image.Image):
-        return pixels_of(value, alpha=alpha)
-    if isinstance(value, Tensor):
-        value = (value.float() if value.is_floating_point() else value).numpy(force=True)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise DataError(f"An item is not a regular array of numbers: {error}") from error
-    if array.dtype.kind not in "buif":
-        raise DataError(f"Expected a path or an array of numbers, but got {type(value).__name__}.")
-    return array
+FromString = Callable[[str], Path | Array]
 
 
 def label_names(labels: Any, name: str, classes: Sequence[str] | None = None) -> list[str | None]:
@@ -77,12 +55,11 @@ def read_arrays(
     arrays: Mapping[str, Any],
     name: str,
     classes: Sequence[str] | None = None,
-    *,
-    texts: bool = False,
+    from_string: FromString = Path,
 ) -> list[Item]:
     """Items from `x` and `y`, or from `x_train`, `y_train`, `x_val`, ... Rows count through all.
 
-    Strings are paths, or with `texts`, the items themselves.
+    `from_string` tells what a string stands for.
     """
     keys = {key.lower(): key for key in arrays}
     endings: dict[str, SplitName] = {
@@ -103,9 +80,7 @@ def read_arrays(
         x = arrays[keys[f"x{ending}"]]
         if getattr(x, "ndim", 1) == 0:
             raise DataError(f"x{ending} in {name} is one value. Expected a row for each item.")
-        rows = [
-            text_content(row) if texts and isinstance(row, str) else as_content(row) for row in x
-        ]
+        rows = [from_string(row) if isinstance(row, str) else as_content(row) for row in x]
         y = arrays[keys[f"y{ending}"]] if f"y{ending}" in keys else None
         labels = (
             [{}] * len(rows) if y is None else _labels(y, rows, f"y{ending} in {name}", classes)
@@ -170,9 +145,11 @@ def _marks(y: Any) -> Array | None:
     return marks if np.isin(marks, (0, 1)).all() and (marks.sum(1) > 1).any() else None
 
 
-def read_npz(
-    path: Path, classes: Sequence[str] | None = None, *, texts: bool = False
-) -> list[Item]:
+def read_npz(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
+    return npz_items(place.path, kind.from_string) if place.path.suffix.lower() == ".npz" else None
+
+
+def npz_items(path: Path, from_string: FromString = Path) -> list[Item]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             assert archive.zip is not None
@@ -187,16 +164,13 @@ def read_npz(
             f"Cannot read {path}: {error}.\n"
             "Save it with numpy.savez, from arrays of numbers or strings rather than of objects."
         ) from error
-    for key, array in arrays.items():
-        if (
-            key[:1] in "xX"
-            and getattr(array, "dtype", np.dtype(float)).kind not in "buif" + "U" * texts
-        ):
-            raise DataError(f"{key} in {path} must hold numbers.")
-    return read_arrays(arrays, str(path), classes, texts=texts)
+    items = read_arrays(arrays, str(path), None, from_string)
+    if any(isinstance(item.content, Path) for item in items):
+        raise DataError(f"The items in {path} must hold numbers.")
+    return items
 
 
-def read_dataset(dataset: Any, name: str, *, texts: bool = False) -> list[Item]:
+def read_dataset(dataset: Any, name: str, from_string: FromString) -> list[Item]:
     """Items from a torch Dataset of inputs, or of (input, label). Each is fetched once."""
     indexed = hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
     fetched: Iterable[Any] = (dataset[i] for i in range(len(dataset))) if indexed else dataset
@@ -206,4 +180,4 @@ def read_dataset(dataset: Any, name: str, *, texts: bool = False) -> list[Item]:
         arrays["y"] = [row[1].tolist() if isinstance(row[1], Tensor) else row[1] for row in rows]
     # A Subset keeps its class names on the Dataset that it wraps.
     classes = getattr(getattr(dataset, "dataset", dataset), "classes", None)
-    return read_arrays(arrays, name, None if classes is None else list(classes), texts=texts)
+    return read_arrays(arrays, name, None if classes is None else list(classes), from_string)

@@ -1,91 +1,25 @@
 """Listing a folder: splits, then classes, then groups, then files."""
 
-import logging
-import os
-import re
 import sys
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
-from partwhole.data.collection import SPLIT_NAMES, Item, Known, labelled_if_possible, natural_order
-from partwhole.data.kinds.images import ImageFormat
-from partwhole.data.layouts.masks import without_masks
-from partwhole.data.source import Preprocessing
+from partwhole.data.collection import SPLIT_NAMES, Item, Known, labelled_if_possible
+from partwhole.data.kinds.base import Kind
+from partwhole.data.layouts.place import Place
 from partwhole.errors import DataError, listed
-from partwhole.settings import DataSettings
-
-log = logging.getLogger("partwhole")
-
-CLUTTER = re.compile(
-    r"\..*|icon\r|dicomdir|(eh)?thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir"
-    r"|\$recycle\.bin|#recycle|system volume information|lost\+found",
-    re.IGNORECASE | re.DOTALL,
-)
-ABOUT = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
-LEFTOVER_FILE = re.compile(
-    r"~\$.*|.*(~|\.(bak|tmp|swp|crdownload|part)|[:\uf03a]zone\.identifier)", re.IGNORECASE
-)
 
 
-def _list_files(root: Path, kind: type[Preprocessing]) -> list[Path]:
-    """The files below `root` that can be read, in a stable order. Others are reported."""
-    files, suffixes = list(walk(root)), kind.suffixes
-    found = [path for path in files if path.suffix.lower() in suffixes or kind.recognises(path)]
-    if not found:
-        raise DataError(
-            f"{root} holds no files that this model reads ({', '.join(sorted(suffixes))}).\n"
-            f"Expected {root / 'CLASS' / 'FILE'} or {root / 'train' / 'CLASS' / 'FILE'}."
-        )
-    if kind.noun == "texts":  # A README beside the class folders is about the data.
-        found = [p for p in found if p.parent != root or not ABOUT.match(p.name)] or found
-    elif any(path.suffix.lower() != ".txt" for path in found):  # Then so is any text.
-        found = [path for path in found if path.suffix.lower() != ".txt"]
-    if len(found) < len(files):
-        others = sorted(map(str, set(files).difference(found)))
-        log.warning("Left out, as not of a type that this model reads:\n%s", listed(others, 3))
-    return found
-
-
-def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:
-        raise DataError(f"{folder} links to a folder that contains it. Remove the link.")
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: natural_order(entry.name))
-    except OSError as error:
-        raise DataError(f"Cannot list {folder}: {error.strerror}.") from error
-    if above and _holds_results(entries):
-        return
-    entries = [entry for entry in entries if not CLUTTER.fullmatch(entry.name)]
-    if above and not entries:
-        log.warning("%s is empty.", folder)
-    for entry in entries:
-        if entry.is_dir():
-            yield from walk(Path(entry.path), (*above, real))
-        elif not LEFTOVER_FILE.fullmatch(entry.name):
-            yield Path(entry.path)
-
-
-def _holds_results(entries: list[os.DirEntry[str]]) -> bool:
-    """A run or a comparison may be written inside its own data."""
-    names = {entry.name for entry in entries}
-    return "terms.json" in names or (
-        "run.json" in names and not names.isdisjoint(("checkpoint", "model.safetensors"))
-    )
-
-
-def read_folder(
-    root: Path, kind: type[Preprocessing], settings: DataSettings, known: Known | None = None
-) -> list[Item]:
+def read_folder(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
     """Items from ROOT/[SPLIT/]CLASS/[GROUP/]FILE, or with CLASS/SPLIT as ModelNet has it.
 
     Files outside any class have no label.
     """
-    files = _list_files(root, kind)
-    if kind is ImageFormat and not settings.keep_masks:
-        files = without_masks(files, root)
+    if not (root := place.path).is_dir():
+        return None
+    files, depth = kind.own_files(place.files, root, place.settings), place.settings.class_depth
     bare = [Item(str(path), path) for path in files] if known else []
-    return labelled_if_possible(lambda: _labelled(root, files, settings.class_depth), bare, known)
+    return labelled_if_possible(lambda: _labelled(root, files, depth), bare, known)
 
 
 def _labelled(root: Path, files: list[Path], class_depth: int | None) -> list[Item]:

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from partwhole.data.collection import Array, Known, natural_order
+from partwhole.data.layouts.columns import MISSING, ROLES, chosen_columns, columns_of, heading
 from partwhole.data.layouts.labels import label_key
-from partwhole.data.layouts.tables import MISSING, ROLES, chosen_columns, columns_of, heading
-from partwhole.data.readers.points import NUMBER
-from partwhole.data.readers.quotes import Line
+from partwhole.data.readers.tables import Rows
 from partwhole.errors import DataError
 from partwhole.settings import DataSettings
 
@@ -40,9 +39,8 @@ class Layout(NamedTuple):
     """Of the steps, where only their names can tell their order in another table."""
 
 
-def label_cell(cells: list[str], at: int) -> str:
+def label_cell(cell: str) -> str:
     """A label such as 2.0000000e+00 is 2."""
-    cell = cells[at] if at < len(cells) and not MISSING.fullmatch(cells[at]) else ""
     number = cell.replace(",", ".")
     is_whole = (
         re.fullmatch(r"[-+]?\d+\.\d+(e[-+]?\d+)?", number, re.IGNORECASE)
@@ -56,22 +54,21 @@ class Columns:
     path: Path
     header: list[str]
     """Empty if the table has none. Its columns then go by their numbers, from 1."""
-    body: list[Line]
+    body: Rows
     settings: DataSettings
     known: Known | None
 
     @cached_property
     def names(self) -> list[str]:
-        width = max(len(cells) for _, cells in self.body)
+        width = self.body.widths.max()
         return self.header + [str(at + 1) for at in range(len(self.header), width)]
 
     @cached_property
-    def numeric(self) -> list[int]:
-        return [
-            at
-            for at in range(len(self.names))
-            if any(at < len(cells) and NUMBER.fullmatch(cells[at]) for _, cells in self.body)
-        ]
+    def numeric(self) -> dict[int, None]:
+        """The columns that have a number, in order."""
+        return dict.fromkeys(
+            np.flatnonzero(np.bincount(self.body.places[self.body.is_number])).tolist()
+        )
 
     @property
     def needs_labels(self) -> bool:
@@ -80,7 +77,7 @@ class Columns:
     def layout(self) -> Layout:
         is_bare = self.known and not self.header and len(self.names) == self.known.steps
         if is_bare and not self.needs_labels and len(self.numeric) == len(self.names):
-            return Layout({}, self.numeric)
+            return Layout({}, [*self.numeric])
         roles = self._roles()
         taken = {at for places in columns_of(self.names, self.settings).values() for at in places}
         free = [at for at in range(len(self.names)) if at not in taken and not self._names_rows(at)]
@@ -90,7 +87,7 @@ class Columns:
             roles["label"] = label
         steps = [at for at in steps if at not in roles.values()]
         if self.known is None and self.settings.step_columns is None:
-            self._tell_of([at for at in free if at not in {*steps, *roles.values()}])
+            self._tell_of(sorted({*free} - {*steps, *roles.values()}))
             self._require_steps(steps)
         names = tuple(self.names[at] for at in steps)
         is_numbered = len({re.sub(r"\d+$", "#", name) for name in names}) == 1
@@ -212,7 +209,7 @@ class Columns:
         return self._holds_classes(at)
 
     def _cells(self, at: int) -> list[str]:
-        return [label_cell(cells, at) for _, cells in self.body]
+        return ["" if MISSING.fullmatch(c) else label_cell(c) for c in self.body.column(at)]
 
     def _holds_classes(self, at: int) -> bool:
         classes = {*map(label_key, self.known.classes if self.known else ())}
@@ -220,8 +217,8 @@ class Columns:
 
     def _fraction(self, at: int) -> tuple[int, str] | None:
         """The line and the cell of the first value that is not whole."""
-        rows = zip(self.body, self._cells(at), strict=True)
-        return next(((line, cell) for (line, _), cell in rows if FRACTION.fullmatch(cell)), None)
+        rows = zip(self.body.lines, self._cells(at), strict=True)
+        return next(((line, cell) for line, cell in rows if FRACTION.fullmatch(cell)), None)
 
     def _tell_of(self, left_out: list[int]) -> None:
         if names := [repr(self.names[at]) for at in left_out if at in self.numeric]:
@@ -246,8 +243,7 @@ class Columns:
                 )
 
     def _values(self, at: int) -> Array:
-        cells = (cells[at] for _, cells in self.body if at < len(cells))
-        values = np.array([c.replace(",", ".") for c in cells if NUMBER.fullmatch(c)], float)
+        values = self.body.numbers.gather(self.body.starts[self.body.widths > at] + at).to_numpy()
         return np.extract(np.isfinite(values), values)
 
 

@@ -1,31 +1,26 @@
 """A table with a signal on each row: its label first, or in a column that a header names."""
 
 import re
-import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from partwhole.data.collection import Array, Item, Known, SplitName, labelled_if_possible
+from partwhole.data.kinds.base import Kind
+from partwhole.data.layouts.columns import MISSING, ROLES, columns_of, described, heading, roles_of
+from partwhole.data.layouts.place import Place
 from partwhole.data.layouts.signal_columns import Columns, label_cell
-from partwhole.data.layouts.tables import (
-    MISSING,
-    ROWS_ABOVE_HEADER,
-    TABLES,
-    Row,
-    columns_of,
-    described,
-    heading,
-    read_text,
-)
-from partwhole.data.readers.points import NUMBER, separator_of
-from partwhole.data.readers.quotes import Line, glance, records
+from partwhole.data.layouts.tables import find_header
+from partwhole.data.readers.tables import TABLES, Rows
 from partwhole.errors import DataError, listed
 from partwhole.settings import DataSettings, updated
 
 PAIRED = re.compile(r"(.+)_train", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 SUMMARIES = {"total", "sum", "mean", "average"}
 
 
@@ -42,87 +37,101 @@ def _test_of(path: Path) -> Path | None:
     return next((other for other in path.parent.iterdir() if other.name.casefold() == wanted), None)
 
 
-def read_signal_set(
-    path: Path, settings: DataSettings, known: Known | None
-) -> tuple[list[Item], dict[str, Any]]:
+def holds_signals(place: Place) -> bool:
+    return bool(_are_signals(place.table.top_of_numbers()).any())
+
+
+def read_signal_tables(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
     """A table, with its NAME_TEST if it is a NAME_TRAIN, or a folder that holds one such pair.
 
-    With the items come the settings that read another table's columns in the same order.
+    It settles the settings that read another table's columns in the same order.
     """
-    is_alone = path.is_file() and known is not None and not known.needs_labels
-    if path.is_dir():
-        if len(tables := paired_tables(path)) > 1:
+    if "steps" not in kind.columns:
+        return None
+    if place.path.is_dir() and (tables := paired_tables(place.path)):
+        if len(tables) > 1:
             raise DataError(
-                f"{path} holds several sets. Give one of:\n{listed([*map(str, tables)])}"
+                f"{place.path} holds several sets. Give one of:\n{listed([*map(str, tables)])}"
             )
-        (path,) = tables
-    files: dict[Path, SplitName] = {path: "train"}
-    if not is_alone and (test := _test_of(path)):
-        files[test] = "test"
-    items, rows, settled = list[Item](), [], dict[str, Any]()
-    for file, split in files.items():
-        header, body = _header_and_body(file, settings)
-        roles, steps, names = Columns(
-            file, header, body, updated(settings, settled), known
-        ).layout()
-        settled = settled or (
-            {"step_columns": names} if names and not settings.step_columns else {}
-        )
-        for line, cells in body:
-            values = _values([cells[at] if at < len(cells) else "" for at in steps], file, line)
-            items.append(Item(len(items), values, split=split))
-            rows.append(
-                Row(file, line, {role: label_cell(cells, at) for role, at in roles.items()})
-            )
-    labelled = labelled_if_possible(lambda: described(items, rows, settings, known), items, known)
-    return labelled, settled
+        train = replace(place, given=str(tables[0]))
+    elif place.is_table and not find_header(place, "path"):
+        train = place
+    else:
+        return None
+    files: dict[SplitName, Place] = {"train": train}
+    is_alone = train is place and known is not None and not known.needs_labels
+    if not is_alone and (test := _test_of(train.path)):
+        files["test"] = replace(place, given=str(test))
+    items, layouts = list[Item](), []
+    for split, file in files.items():
+        header, body = _header_and_body(file)
+        settings = updated(place.settings, place.settled)
+        roles, steps, names = Columns(file.path, header, body, settings, known).layout()
+        if names and not settings.step_columns:
+            place.settled["step_columns"] = names
+        signals = enumerate(_signals(body, steps, file.path), len(items))
+        items += [Item(at, values, split=split) for at, values in signals]
+        layouts.append((body, roles, file.path))
+
+    def labelled() -> list[Item]:
+        cells = defaultdict[str, list[str]](list)
+        for body, roles, path in layouts:
+            own = roles_of(body, roles, path)
+            for role in ROLES:
+                cells[role] += map(label_cell, own.get(role, [""] * len(body)))
+        return described(items, cells, train, known)
+
+    return labelled_if_possible(labelled, items, known)
 
 
-def holds_signals(path: Path, settings: DataSettings) -> bool:
-    top = read_text(path, settings.encoding).splitlines()[:ROWS_ABOVE_HEADER]
-    return any(_is_signal(cells) for _, cells in glance(*_plain(top), path))
+def _are_signals(rows: Rows) -> Array:
+    return np.asarray(rows.count(rows.is_number) >= np.maximum(2, (rows.filled + 1) / 2))
 
 
-def _is_signal(cells: list[str]) -> bool:
-    return sum(map(_is_number, cells)) >= max(2, (sum(map(bool, cells)) + 1) / 2)
-
-
-def _is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell))
-
-
-def _plain(lines: list[str]) -> tuple[str, str]:
-    """The text with ordinary digits and signs, and its separator."""
-    plain = [unicodedata.normalize("NFKC", line).replace("−", "-").strip(" ") for line in lines]
-    fullest = max(
-        plain[:ROWS_ABOVE_HEADER], key=lambda line: sum(map(str.isdigit, line)), default=""
+def _signals(body: Rows, steps: list[int], path: Path) -> Iterator[Array]:
+    """Each row's values, without the missing ones at its end."""
+    is_step = np.isin(body.places, steps)
+    is_odd = is_step & body.is_filled & ~body.is_number
+    doubted = np.flatnonzero(is_odd)
+    is_odd[doubted] = (
+        ~body.cells.gather(doubted).str.contains(f"(?i)^({MISSING.pattern})$").to_numpy()
     )
-    return "\n".join(plain), separator_of(fullest) or " "
+    if (has_comma := is_step & body.is_comma_decimal).any():
+        # Beside decimal points, a comma may part thousands, and is refused rather than guessed.
+        has_point = is_step & body.cells.str.contains(".", literal=True).to_numpy()
+        is_odd |= has_comma & (body.count(has_point) > 0).repeat(body.widths)
+    if is_odd.any():
+        line, cell = body.lines[body.count(is_odd) > 0][0], body.cells[int(is_odd.argmax())]
+        raise DataError(f"{path}, line {line:,}, has {cell!r} where a number should be.")
+    numbers, columns = body.numbers.to_numpy(), np.array(steps, int)
+    for start, width in zip(body.starts, body.widths, strict=True):
+        values = np.where(columns < width, numbers.take(start + columns, mode="clip"), np.nan)
+        yield values[: 1 + np.flatnonzero(~np.isnan(values)).max(initial=-1)].copy()
 
 
-def _header_and_body(path: Path, settings: DataSettings) -> tuple[list[str], list[Line]]:
-    rows = records(*_plain(read_text(path, settings.encoding).splitlines()), path)
-    lines = [(line, cells) for line, cells in rows if any(cells)]
-    first = next((at for at, (_, cells) in enumerate(lines) if _is_signal(cells)), None)
-    if first is None:
+def _header_and_body(place: Place) -> tuple[list[str], Rows]:
+    path, settings, rows = place.path, place.settings, place.table.rows_of_numbers()
+    if not (are_signals := _are_signals(rows)).any():
         raise DataError(f"{path} has no row of numbers. Give a label, then a signal, on each row.")
-    first += _is_header(lines[first][1], lines[first + 1 :], settings)
-    above = lines[first - 1][1] if first else []
+    first = int(are_signals.argmax())
+    first += _is_header(rows, first, settings)
+    above = rows[first - 1] if first else []
     # A row of units may stand between the header and the numbers.
-    headers = (cells for _, cells in lines[max(first - 2, 0) : first] if len(cells) == len(above))
+    headers = (rows[at] for at in range(max(first - 2, 0), first) if rows.widths[at] == len(above))
     header = next((cells for cells in headers if "label" in columns_of(cells, settings)), above)
-    if not (body := [line for line in lines[first:] if line[1] not in (above, header)]):
+    if not (body := rows.below(rows.lines[first - 1] if first else 0, above, header)):
         raise DataError(f"{path} has a header, and no rows.")
-    line, (name, *_) = body[-1]
-    if heading(name) in SUMMARIES and sum(cells[0] == name for _, cells in body) == 1:
-        raise DataError(f"{path}, line {line:,}, is a {name!r} row, not a signal. Remove it.")
-    is_title = sum(map(bool, header)) < max(sum(map(bool, body[0][1])) - 2, 3)
+    if heading(name := body[-1][0]) in SUMMARIES and body.column(0).count(name) == 1:
+        raise DataError(
+            f"{path}, line {body.lines[-1]:,}, is a {name!r} row, not a signal. Remove it."
+        )
+    is_title = sum(map(bool, header)) < max(body.filled[0] - 2, 3)
     return [] if is_title else header, body
 
 
-def _is_header(cells: list[str], below: list[Line], settings: DataSettings) -> bool:
+def _is_header(rows: Rows, at: int, settings: DataSettings) -> bool:
     """A header may number its columns, as in label,0,1,2 or species,400,402, like a row of data."""
-    numbers = [cell for cell in cells if _is_number(cell)]
+    numbers = [*filter(NUMBER.fullmatch, cells := rows[at])]
     counts_up = any(numbers == [str(start + n) for n in range(len(numbers))] for start in (0, 1))
     if heading(cells[0]) in ("label", "labels", "class") or (counts_up and len(numbers) > 5):
         return True
@@ -130,32 +139,16 @@ def _is_header(cells: list[str], below: list[Line], settings: DataSettings) -> b
         return False
     if "label" in columns_of(cells, settings):
         return True
-    is_own_name = cells[0] not in {*numbers, *(row[0] for _, row in below)}
+    is_own_name = cells[0] not in {*numbers, *rows.column(0)[at + 1 :]}
     are_bare = all(re.fullmatch(r"\d+", cell) for cell in cells)
     is_even = are_bare and len({int(b) - int(a) for a, b in pairwise(cells)}) == 1
-    is_alone = not all(_is_scale(row) for _, row in below[:5])
+    is_alone = not all(_is_scale(rows[below]) for below in range(len(rows))[at + 1 : at + 6])
     return (is_own_name or is_even) and len(numbers) > 5 and is_alone
 
 
 def _is_scale(cells: list[str]) -> bool:
     """Whether its numbers only rise or only fall, as wavelengths and times do."""
-    numbers = [float(cell.replace(",", ".")) for cell in cells if _is_number(cell)]
+    numbers = [float(cell.replace(",", ".")) for cell in filter(NUMBER.fullmatch, cells)]
     return len({np.sign(after - before) for before, after in pairwise(numbers)}) == 1 and (
         numbers[0] != numbers[1]
     )
-
-
-def _values(cells: list[str], path: Path, line: int) -> Array:
-    # Beside decimal points, a comma may part thousands, and is refused rather than guessed.
-    decimal = "." if any("." in cell for cell in cells) else ","
-    plain = ["nan" if not c or MISSING.fullmatch(c) else c.replace(decimal, ".") for c in cells]
-    try:
-        values = np.array(plain, float)
-    except ValueError as error:
-        odd = next(
-            cell
-            for cell, text in zip(cells, plain, strict=True)
-            if "," in text or not _is_number(text)
-        )
-        raise DataError(f"{path}, line {line:,}, has {odd!r} where a number should be.") from error
-    return values[: 1 + np.flatnonzero(~np.isnan(values)).max(initial=-1)]

@@ -2,6 +2,7 @@
 
 import logging
 import struct
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -208,3 +209,7 @@ def _read_exact_png(file: BinaryIO) -> Array:
         return np.atleast_3d(imagecodecs.png_decode(file.read()))
     except RuntimeError as error:
         raise ValueError(f"is a damaged PNG file ({error})") from error
+
+
+def has_pictures(files: Iterable[Path]) -> bool:
+    return any(path.suffix.lower() in SUFFIXES for path in files)

@@ -1,4 +1,4 @@
-"""The rows of separated text. A quote that was typed by mistake must not swallow any."""
+"""The rows of separated text that has quotes. One typed by mistake must not swallow any."""
 
 import csv
 import io
@@ -14,11 +14,14 @@ Line = tuple[int, list[str]]
 Forms = list[set[str]]
 
 
-def records(text: str, separator: str, path: Path) -> list[Line]:
-    """Every row. A cell may span lines, if its quotes are really meant to hold them."""
-    lines = io.StringIO(text, newline=None).readlines()
+def records(text: str, separator: str, path: Path, *, is_guess: bool) -> list[Line]:
+    """Every row. A cell may span lines, if its quotes are really meant to hold them.
+
+    Nothing is refused under a separator that `is_guess`.
+    """
+    lines = io.StringIO(text).readlines()
     rows = list(_spans(lines, separator, path))
-    if long := [row for row in rows if row[1] - row[0] > 1]:
+    if long := [row for row in rows if row[1] - row[0] > 1 and not is_guess]:
         plain = [cells for start, end, cells in rows if end - start == 1]
         columns = [{*map(_form, column)} for column in zip_longest(*plain, fillvalue="")]
         for start, end, cells in long:
@@ -28,17 +31,7 @@ def records(text: str, separator: str, path: Path) -> list[Line]:
                 at is not None and _are_rows(spanned, separator, columns[:at], columns[at + 1 :])
             ):
                 raise _stray_quote(path, start)
-    return _numbered(rows)
-
-
-def glance(text: str, separator: str, path: Path) -> list[Line]:
-    """The rows as they would be with this separator, which may be the wrong one."""
-    return _numbered(list(_spans(io.StringIO(text, newline=None).readlines(), separator, path)))
-
-
-def _numbered(rows: list[tuple[int, int, list[str]]]) -> list[Line]:
-    """Without the fence of a table that was copied from a chat or a README."""
-    return [(at + 1, cells) for at, _, cells in rows if not re.fullmatch(r"```\w*", "".join(cells))]
+    return [(start + 1, cells) for start, _, cells in rows]
 
 
 def _spans(lines: list[str], separator: str, path: Path) -> Iterator[tuple[int, int, list[str]]]:

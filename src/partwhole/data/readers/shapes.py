@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partwhole.data.collection import Array
-from partwhole.data.readers.points import read_number_rows
+from partwhole.data.readers.arrays import read_npy
+from partwhole.data.readers.points import read_points
 
 SUFFIXES = frozenset({".off", ".ply", ".obj", ".stl", ".xyz", ".npy", ".txt", ".pts"})
 LARGEST_FILE, MOST_COLUMNS = 2**31, 11
@@ -34,13 +35,13 @@ def read_shape(content: Path | Array) -> Shape:
     if not data.strip():
         raise ValueError("is empty")
     if kind == "npy":
-        shape = _from_columns(_read_npy(data))
+        shape = _from_columns(read_npy(content))
     elif kind == "off":
         shape = _read_off(data)
     elif kind in ("ply", "obj", "stl"):
         shape = _read_mesh(data, kind)
     elif f".{kind}" in SUFFIXES:
-        shape = _from_columns(read_number_rows(data, COLUMNS))
+        shape = _from_columns(read_points(content, COLUMNS))
     else:
         raise ValueError(f"is not of a type that holds shapes ({', '.join(sorted(SUFFIXES))})")
     return _checked(shape)
@@ -57,13 +58,6 @@ def _checked(shape: Shape) -> Shape:
     if not np.ptp(vertices, axis=0).any():
         raise ValueError("has no two different points")
     return shape
-
-
-def _read_npy(data: bytes) -> Array:
-    try:
-        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except (ValueError, EOFError, MemoryError) as error:
-        raise ValueError(f"is cut off, or not an array of numbers ({error})") from error
 
 
 def _from_columns(rows: Array) -> Shape:

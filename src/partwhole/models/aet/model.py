@@ -27,9 +27,10 @@ from partwhole.geometry import (
 from partwhole.geometry.projective import CORNERS
 from partwhole.geometry.warps import Outside
 from partwhole.models.aet import AETConfig
-from partwhole.models.base import Metrics, Task
+from partwhole.models.base import Task
 from partwhole.models.shared.backbones import Views
 from partwhole.models.shared.pretext import Pretext
+from partwhole.tasks import Metrics
 
 log = logging.getLogger("partwhole")
 
@@ -71,7 +72,6 @@ class AET(Pretext):
     def __init__(self, config: AETConfig, task: Task) -> None:
         super().__init__(config, task)
         assert config.outputs is not None
-        self.passes = 2 * (1 + config.copies) if config.backbone != "fast" else 1 + config.copies
         self.decoder = nn.Linear(2 * self.backbone.width, config.outputs)
         if config.backbone == "nin":
             nn.init.zeros_(self.decoder.bias)
@@ -89,7 +89,8 @@ class AET(Pretext):
     def outside(self) -> Outside | float:
         return "reflection" if self.config.border == "reflect" else GREY
 
-    def check(self, count: int, batch_size: int) -> None:
+    def check(self, train: Source, batch_size: int) -> None:
+        super().check(train, batch_size)
         pairs = self.pairs(torch.rand(2, *self.task.image_shape))
         if pairs.transformed.shape != pairs.originals.shape:
             raise SettingError(
@@ -155,8 +156,13 @@ class AET(Pretext):
             )
             return False
 
-    def measure(self, source: Source) -> Metrics:
-        return self._errors(batch.inputs for batch in source.batches())
+    def measure(self, source: Source, *, fully: bool) -> Metrics:
+        if not self._is_registered():
+            return {}
+        white = torch.ones(32, *self.task.image_shape, device=source.device)
+        blank = self._errors(white for _ in range(8)) if fully else {}
+        errors = self._errors(batch.inputs for batch in source.batches())
+        return errors | {f"blank_{name}": value for name, value in blank.items()}
 
     def _errors(self, batches: Iterator[Tensor]) -> Metrics:
         """The loss, and the share that is explained of what the best constant answer leaves."""
@@ -181,17 +187,9 @@ class AET(Pretext):
             left, total = torch.tensor([loss, still])
         return {"loss": loss / count, "explained": 1 - float(left / total) if total > 1e-9 else 0}
 
-    def evaluate(self, source: Source, train: object) -> Metrics:
-        if not self._is_registered():
-            return {}
-        white = torch.ones(32, *self.task.image_shape, device=source.device)
-        blank = self._errors(white for _ in range(8))
-        return self.measure(source) | {f"blank_{name}": value for name, value in blank.items()}
-
-    def figures(self, source: Source) -> Iterator[Figure]:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         if self._is_registered():
             yield self._warps(next(source.sample(14).batches(14)).inputs)
-        yield from super().figures(source)
 
     def _warps(self, images: Tensor) -> Sheet:
         pairs = self.pairs(images)

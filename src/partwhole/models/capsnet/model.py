@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from partwhole.data import SignalFormat
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.kinds.signals import SignalKind
 from partwhole.errors import SettingError
 from partwhole.figures import trees
 from partwhole.models.base import Task
@@ -23,14 +24,14 @@ class CapsNet(VectorClassifier):
     """Convolutions, primary capsules, a routed capsule for each class, and a decoder."""
 
     config: CapsNetConfig
-    also_reads = (SignalFormat,)
+    reads = (ImageKind, SignalKind)
 
     @classmethod
     def adapt(cls, config: CapsNetConfig, task: Task) -> CapsNetConfig:
-        if task.has_signals and config.backbone != "fast":
+        if task.grid.is_line and config.backbone != "fast":
             raise SettingError("Backbones are for images. Leave out --model.backbone.")
         stem = (config.stem or default_stem(task)) if config.backbone == "fast" else None
-        stride = config.primary_stride or 1 + (len(task.classes) > 32 or task.has_signals)
+        stride = config.primary_stride or 1 + (len(task.classes) > 32 or task.grid.is_line)
         config = replace(config, stem=stem, primary_stride=stride)
         return updated(
             config, decoder_defaults(config.reconstruction_weight, config.decoder_shrink, task)
@@ -50,7 +51,7 @@ class CapsNet(VectorClassifier):
             batch_norm=fast,
             # The authors' code passes primary capsules through one round of uniform routing.
             gain=1 / (config.primary_types + config.leaky) if config.recipe == "official" else 1,
-            line=task.has_signals,
+            line=task.grid.is_line,
             backend=task.backend,
         )
         self.routing = RoutedCapsules(
@@ -87,7 +88,7 @@ class CapsNet(VectorClassifier):
             config.stem,
             padded=fast,
             batch_norm=fast,
-            line=task.has_signals,
+            line=task.grid.is_line,
             backend=task.backend,
         )
         return stem, (stem.channels, *feature_size(stem, task, least))

@@ -6,17 +6,21 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from partwhole.data import Batch, SignalFormat
+from partwhole.data import Batch
+from partwhole.data.kinds.images import ImageKind
+from partwhole.data.kinds.signals import SignalKind
 from partwhole.errors import SettingError
-from partwhole.models.base import Inference, Task
+from partwhole.models.base import Inference, Task, count_parameters
 from partwhole.models.capsnet import CapsNetConfig
 from partwhole.models.capsnet.model import CapsNet
-from partwhole.models.classifier import Classifier, LinearHead
+from partwhole.models.classifier import Classifier
 from partwhole.models.cnn import CNNConfig
 from partwhole.models.shared.backbones import Views, build_backbone, fast_stem
 from partwhole.models.shared.encoders import Encoder
 from partwhole.models.shared.stems import default_stem
 from partwhole.nn import Stem
+from partwhole.tasks.classify import Classify
+from partwhole.tasks.tag import Tag
 
 
 class CNN(Classifier):
@@ -26,12 +30,12 @@ class CNN(Classifier):
     """
 
     config: CNNConfig
-    several_labels = True
-    also_reads = (SignalFormat,)
+    tasks = (Classify, Tag)
+    reads = (ImageKind, SignalKind)
 
     @classmethod
     def adapt(cls, config: CNNConfig, task: Task) -> CNNConfig:
-        if config.backbone and task.has_signals:
+        if config.backbone and task.grid.is_line:
             raise SettingError(
                 "Backbones are for images. Leave out --model.backbone, and use the default preset."
             )
@@ -40,13 +44,15 @@ class CNN(Classifier):
             return replace(config, stem=stem)
         # The last block stands where CapsNet has its primary capsules.
         config = replace(
-            config, stem=config.stem or f"{default_stem(task)},3{'/2' * task.has_signals}x64"
+            config, stem=config.stem or f"{default_stem(task)},3{'/2' * task.grid.is_line}x64"
         )
         if config.hidden is not None:
             return config
         with torch.device("meta"):
-            target = CapsNet(CapsNet.adapt(CapsNetConfig(), task), task).size
-            one, two = (cls(replace(config, hidden=width), task).size for width in (1, 2))
+            target = count_parameters(CapsNet(CapsNet.adapt(CapsNetConfig(), task), task))
+            one, two = (
+                count_parameters(cls(replace(config, hidden=width), task)) for width in (1, 2)
+            )
         return replace(config, hidden=max(16, 1 + round((target - one) / (two - one))))
 
     def __init__(self, config: CNNConfig, task: Task) -> None:
@@ -60,7 +66,7 @@ class CNN(Classifier):
         else:
             assert config.stem is not None and config.hidden is not None
             channels, height, width = task.image_shape
-            self.stem = Stem(channels, config.stem, line=task.has_signals, backend=task.backend)
+            self.stem = Stem(channels, config.stem, line=task.grid.is_line, backend=task.backend)
             hidden = config.hidden
             features = self.stem.channels * math.prod(self.stem.output_size(height, width))
             self.dense = nn.Sequential(
@@ -69,8 +75,8 @@ class CNN(Classifier):
                 nn.LayerNorm(hidden),
                 nn.ReLU(),
             )
-        self.head = LinearHead(hidden, task)
-        self.score_meaning = self.head.meaning
+        self.head = nn.Linear(hidden, len(task.classes))
+        self.score_meaning = self.task.meaning_of_probabilities
 
     def shared_encoder(self) -> Encoder:
         return Encoder(self.config.backbone or "fast", self.stem)
@@ -84,11 +90,13 @@ class CNN(Classifier):
 
     def infer(self, inputs: Tensor) -> Inference:
         embedding = self.embed(inputs)
-        return Inference(self.head.scores(embedding), embedding)
+        return Inference(self.task.probabilities(self.head(embedding)), embedding)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         assert batch.labels is not None
         images, fast = batch.inputs, self.config.recipe == "fast"
         if not fast and self.config.backbone:
             images = self.views.cut(images, self.views.sample(len(images)), reflect=False)
-        return {"loss": self.head.loss(self.embed(images), batch.labels, smoothing=0.1 * fast)}
+        return {
+            "loss": self.task.cross_entropy(self.head(self.embed(images)), batch.labels, 0.1 * fast)
+        }

@@ -110,7 +110,7 @@ class MatrixCapsNet(Classifier):
         }
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
-        images, couplings = source.batch(examples).inputs, list[Tensor]()
+        images, couplings = source.inputs(examples), list[Tensor]()
         parts, wholes = self._wholes(images, couplings)
         mass = torch.cat(couplings, 1) * parts.presence.flatten(1)[:, None, :, None]
         given, outlines = trees.cells(mass, self.fields)
@@ -118,7 +118,7 @@ class MatrixCapsNet(Classifier):
         yield trees.routed_trees(
             "Each cell is the capsules of the last convolutional layer that look there.",
             [
-                trees.tree(trees.item_name(source, at), i, outlines, self.labels, p, g)
+                trees.tree(source.name_of(at), i, outlines, self.task.labels, p, g)
                 for at, i, p, g in rows
             ],
         )

@@ -8,15 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from partwhole.data import Batch
+from partwhole.data import Batch, Source
+from partwhole.data.drawing import draw_clouds
 from partwhole.errors import SettingError
 from partwhole.figures import Figure, Sheet
 from partwhole.models.base import Task
-from partwhole.models.classifier import LENGTHS, PROBABILITIES
+from partwhole.models.classifier import LENGTHS
 from partwhole.models.point2spatialcapsule import SpatialCapsuleConfig
 from partwhole.models.point2spatialcapsule.segmenter import Level, Segmenter
 from partwhole.models.shapes.base import Seen, ShapeModel
-from partwhole.models.shapes.pictures import draw
 from partwhole.nn import (
     FeatureSpatialCapsules,
     MultiScaleGrouping,
@@ -29,6 +29,7 @@ from partwhole.nn.aggregation import Aggregated
 from partwhole.nn.grouping import pointwise
 from partwhole.ops import chamfer_distance, nearest_neighbors
 from partwhole.ops.points import take
+from partwhole.tasks.classify import PROBABILITIES
 
 
 class Point2SpatialCapsule(ShapeModel):
@@ -180,10 +181,10 @@ class Point2SpatialCapsule(ShapeModel):
         )
         return batch._replace(inputs=take(batch.inputs, places), labels=labels)
 
-    def workings(self, clouds: Tensor) -> Iterator[Figure]:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         if self.config.pooling == "max":
             return
-        second = self.levels(clouds)[1]
+        second = self.levels(clouds := source.inputs(examples))[1]
         capsules, parts = self.capsules(second)
         nearest = nearest_neighbors(second.centres, clouds[..., :3], 1)[..., 0]
         shares = {"by features": _centre_shares(parts), "by position": parts.spatial_shares}
@@ -191,7 +192,7 @@ class Point2SpatialCapsule(ShapeModel):
             "Clusters",
             "Each point has the colour of the cluster that takes the most of its nearest centre.",
             [
-                (n, draw(clouds, s.argmax(2).gather(1, nearest)))
+                (n, draw_clouds(clouds, s.argmax(2).gather(1, nearest)))
                 for n, s in shares.items()
                 if s is not None
             ],
@@ -202,8 +203,11 @@ class Point2SpatialCapsule(ShapeModel):
                 "Reconstructions",
                 f"Each shape is redrawn from the {self.config.class_dim} numbers of its longest "
                 "capsule. The predicted class is above it.",
-                [("input", draw(clouds)), ("redrawn", draw(self.reconstruct(capsules)))],
-                [self.labels[index] for index in capsule_length(capsules).argmax(1).tolist()],
+                [
+                    ("input", draw_clouds(clouds)),
+                    ("redrawn", draw_clouds(self.reconstruct(capsules))),
+                ],
+                [self.task.labels[index] for index in capsule_length(capsules).argmax(1).tolist()],
                 side=88,
             )
 

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch
 from partwhole.models.base import Task
-from partwhole.models.classifier import PROBABILITIES
 from partwhole.models.pointnet import PointNetConfig
 from partwhole.models.shapes.base import Seen, ShapeModel
 from partwhole.nn.grouping import pointwise
+from partwhole.tasks.classify import PROBABILITIES
 
 
 class PointNet(ShapeModel):

@@ -34,10 +34,11 @@ def find_partners(features: Float[Tensor, "items dim"], count: int, clusters: in
     return cosine_neighbours(features, min(count, max(len(features) // (4 * clusters), 1))).cpu()
 
 
-def second_views(batch: Batch, source: Source, partners: Tensor | None) -> Tensor:
+def second_views(batch: Batch, partners: Tensor | None) -> Tensor:
     """For each image a neighbour four times in five, and otherwise itself, freshly augmented."""
+    assert batch.source is not None
     indices = batch.indices.cpu()
     if partners is not None:
         chosen = partners[indices, torch.randint(partners.shape[1], indices.shape)]
         indices = chosen.where(torch.rand(indices.shape) < NEIGHBOUR_SHARE, indices)
-    return source.batch(indices, augment=True).inputs
+    return batch.source.batch(indices, augment=True).inputs

@@ -1,26 +1,27 @@
 """The constellation autoencoder: object capsules that explain bare points."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from partwhole.data import Batch, PointSetFormat, Source
-from partwhole.evaluation.clustering import point_accuracy
-from partwhole.figures import Figure, PointSets
+from partwhole.data import Batch, Source
+from partwhole.data.kinds.point_sets import PointSetKind
 from partwhole.figures.parses import Parse, objects_of, parts_of
 from partwhole.geometry import compose, invert, pose_map, transform_points
 from partwhole.geometry.poses import from_entries
-from partwhole.models.base import Evaluation, Inference, Metrics, Model, Task
+from partwhole.models.base import Inference, Model
 from partwhole.models.scae import ConstellationConfig
 from partwhole.models.scae.collages import collage_loss, find_pieces, make_collages
 from partwhole.models.scae.published import initialise_as_published
 from partwhole.nn import Objects, SetTransformer, VoteDecoder, vote_mixture
+from partwhole.tasks.group import Group
 
 Sets = Float[Tensor, "batch points 3"]
 
@@ -51,12 +52,13 @@ class ConstellationAutoencoder(Model):
     """Each capsule learns a shape and votes for its corners. Points go to the best vote."""
 
     config: ConstellationConfig
-    reads = PointSetFormat
-    supervised = False
+    reads = (PointSetKind,)
+    tasks = (Group,)
+    pieces: Any = None
     score_meaning = "A score is an object capsule's presence. Each point lists its capsule."
 
-    def __init__(self, config: ConstellationConfig, task: Task) -> None:
-        super().__init__(config, task)
+    def __init__(self, config: ConstellationConfig, task: Group) -> None:
+        super().__init__(config, replace(task, objects=config.objects))
         self.fast = config.recipe == "fast"
         encoding = config.width if self.fast else 32
         self.encoder = SetTransformer(
@@ -83,10 +85,6 @@ class ConstellationAutoencoder(Model):
             else:
                 initialise_as_published(self)
                 self.decoder.relations.uniform_(-0.447, 0.447)
-
-    @property
-    def labels(self) -> Sequence[str]:
-        return [f"object-{index}" for index in range(self.config.objects)]
 
     def _frame(self, sets: Sets, angle: Tensor) -> Float[Tensor, "batch 2 3"]:
         """From a set to where the network sees it: centred, of unit spread, and turned."""
@@ -151,30 +149,14 @@ class ConstellationAutoencoder(Model):
 
     def infer(self, inputs: Sets) -> Inference:
         grouping = self.group(inputs)
-        return Inference(grouping.presence, grouping.presence, grouping.owners)
-
-    def _group_all(self, source: Source) -> Grouping:
-        found = (self.group(batch.inputs) for batch in source.batches())
-        return Grouping(*(torch.cat(column).cpu() for column in zip(*found, strict=True)))
-
-    def validate(self, source: Source) -> Metrics:
-        return {"points_loss": -float(self._group_all(source.sample(500)).log_likelihood.mean())}
-
-    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Evaluation:
-        grouping = self._group_all(source)
-        metrics = {"points_loss": -float(grouping.log_likelihood.mean())}
-        if source.labels is None:
-            return metrics
-        found, as_one = (
-            point_accuracy(owners, source.labels)
-            for owners in (grouping.owners, 0 * grouping.owners)
+        return Inference(
+            grouping.presence, grouping.presence, grouping.owners, -grouping.log_likelihood
         )
-        return {"point_accuracy": found, **metrics, "baselines": {"majority": as_one}}
 
     def parse(self, source: Source) -> Iterator[Parse]:
         """Poses are in the units of the user's own points. Absent points are left out."""
-        form = self.task.preprocessing
-        assert isinstance(form, PointSetFormat)
+        form = self.task.kind
+        assert isinstance(form, PointSetKind)
         to_own = torch.eye(2, 3, dtype=torch.float64) * form.radius
         to_own[:, 2] = torch.tensor(form.centre, dtype=torch.float64)
         for batch in source.batches():
@@ -187,13 +169,3 @@ class ConstellationAutoencoder(Model):
                 points = tuple(p for p in parts_of(places, rows[:, 2], owners) if p.presence)
                 objects = objects_of(compose(to_own, pose.double()), presence, points)
                 yield Parse(source.ids[int(index)], objects, points)
-
-    def figures(self, source: Source) -> Iterator[Figure]:
-        sets = next(source.batches(64)).inputs
-        rows = zip(sets.cpu(), self.group(sets).owners.cpu(), strict=True)
-        shown = [(points[by >= 0, :2], by[by >= 0]) for points, by in rows if (by >= 0).any()]
-        yield PointSets(
-            "Constellations",
-            "Each point has the colour of the capsule whose vote explains it best.",
-            shown[:24],
-        )

@@ -14,7 +14,7 @@ from partwhole.errors import SettingError
 from partwhole.figures import Figure, Trees, trees
 from partwhole.figures.parses import Parse, objects_of, parts_of
 from partwhole.geometry import pixel_grid, pose_map
-from partwhole.models.base import Metrics, Task
+from partwhole.models.base import Later, Task
 from partwhole.models.clusterer import Clusterer
 from partwhole.models.scae import PartConfig, pictures
 from partwhole.models.scae.canvas import Images, has_light_background, on_canvas, sobel_edges
@@ -23,6 +23,8 @@ from partwhole.nn import AttentionPooling, Parts, Stem, TemplateDecoder
 from partwhole.nn.stem import halvings
 from partwhole.nn.votes import noisy
 from partwhole.ops import Backend
+from partwhole.tasks import Inference
+from partwhole.tasks.cluster import Cluster
 
 LEAST_USE, IDLE_WEIGHT, PART_DROPOUT = 0.5, 100, 0.1
 
@@ -79,7 +81,7 @@ class PartAutoencoder(Clusterer):
         }
         return replace(config, **{k: v for k, v in followed.items() if getattr(config, k) is None})
 
-    def __init__(self, config: PartConfig, task: Task, embedding_dim: int | None = None) -> None:
+    def __init__(self, config: PartConfig, task: Cluster, embedding_dim: int | None = None) -> None:
         fast = config.recipe == "fast"
         dim = embedding_dim or 7 * config.parts
         super().__init__(config, task, config.clusters, dim, cosine=fast)
@@ -120,8 +122,9 @@ class PartAutoencoder(Clusterer):
             self.decoder.alpha.copy_(1.5 * spot)
             self.decoder.colour.get_parameter("2.bias").fill_(2)
 
-    def prepare(self, train: Source) -> None:
+    def prepare(self, train: Source) -> Later | None:
         self.inverted.fill_(has_light_background(next(train.batches(256)).inputs))
+        return None
 
     def see(self, images: Images) -> tuple[Images, Parts]:
         """The canvas and its parts. Templates are light on dark, so ink on paper is inverted."""
@@ -132,11 +135,11 @@ class PartAutoencoder(Clusterer):
     def target(self, canvases: Images) -> Images:
         return sobel_edges(canvases) if self.config.sobel else canvases
 
-    def image_loss(self, canvases: Images, parts: Parts) -> Tensor:
+    def image_loss(self, canvases: Images, parts: Parts, *, each: bool = False) -> Tensor:
         """The negative log-likelihood, less the constant that even a perfect fit would pay."""
         floor = canvases[0].numel() * math.log(self.config.pixel_std * math.sqrt(2 * math.pi))
-        excess: Tensor = -self.decoder(self.target(canvases), parts).mean() - floor
-        return excess
+        likelihoods: Tensor = self.decoder(self.target(canvases), parts)
+        return -(likelihoods if each else likelihoods.mean()) - floor
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         return self.part_losses(*self.see(batch.inputs))
@@ -155,15 +158,17 @@ class PartAutoencoder(Clusterer):
         return {"loss": self.config.image_weight * image + IDLE_WEIGHT * idleness, "image": image}
 
     def embed(self, images: Images) -> Tensor:
-        parts = self.see(images)[1]
+        return self.describe(self.see(images)[1])
+
+    def describe(self, parts: Parts) -> Tensor:
         described = F.pad(parts.pose.flatten(2), (1, 0), value=1.0)
         return (parts.presence[..., None] * described).flatten(1)
 
-    def validate(self, source: Source) -> Metrics:
-        total = sum(
-            len(b.inputs) * float(self.image_loss(*self.see(b.inputs))) for b in source.batches()
+    def assess(self, inputs: Images) -> Inference:
+        canvases, parts = self.see(inputs)
+        return self.assigned(self.describe(parts))._replace(
+            losses=self.image_loss(canvases, parts, each=True)
         )
-        return {"image_loss": total / len(source)}
 
     def explain(self, parts: Parts) -> tuple[Tensor, Tensor, Tensor]:
         """Object poses and presences, and each part's owner or -1. Parts alone have no objects."""
@@ -183,7 +188,7 @@ class PartAutoencoder(Clusterer):
                 objects = objects_of(scale * object_pose, object_presence, found)
                 yield Parse(source.ids[int(index)], objects, found)
 
-    def figures(self, source: Source) -> Iterator[Figure]:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         canvases, parts = self.see(next(source.sample(256).batches(256)).inputs)
         yield (templates := pictures.templates(self.decoder, parts))
         few = Parts(*(tensor[:14] for tensor in parts))
@@ -192,12 +197,11 @@ class PartAutoencoder(Clusterer):
             seen.append(("target", self.target(canvases[:14])))
         yield pictures.reconstructions(self.decoder, few, self.explain(few)[2], seen)
         yield self._trees(source.sample(12), trees.ovals(templates.images))
-        yield from super().figures(source)
 
     def _trees(self, source: Source, shapes: Tensor) -> Trees:
-        images, found = source.batch(torch.arange(len(source))).inputs, []
+        images, found = source.inputs(), []
         for at, parse in enumerate(self.parse(source)):
-            found.append(trees.parsed(trees.item_name(source, at), images[at], shapes, parse))
+            found.append(trees.parsed(source.name_of(at), images[at], shapes, parse))
         return Trees(
             "Parts and wholes",
             "Each oval is the stroke of a template, at its pose. Point at an object to light "

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.figures import Gallery, Sheet, palette
+from partwhole.data.drawing import palette
+from partwhole.figures import Gallery, Sheet
 from partwhole.nn import Parts, TemplateDecoder
 
 

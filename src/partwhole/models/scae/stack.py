@@ -1,7 +1,6 @@
 """The whole stack: object capsules that explain the part capsules."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,10 +12,9 @@ from torch import Tensor, nn
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
 from partwhole.geometry import pose_map
-from partwhole.models.base import Task
+from partwhole.models.base import Later, Task
 from partwhole.models.scae import StackConfig
 from partwhole.models.scae.agreement import find_partners, pixel_features, second_views
-from partwhole.models.scae.canvas import Images
 from partwhole.models.scae.parts import PartAutoencoder
 from partwhole.models.scae.published import initialise_as_published
 from partwhole.nn import (
@@ -30,20 +28,21 @@ from partwhole.nn import (
     prior_sparsity,
     vote_mixture,
 )
+from partwhole.tasks import Pass
+from partwhole.tasks.cluster import Cluster
 
 
 class StackedAutoencoder(PartAutoencoder):
     """Its embedding is the prior presence of each object."""
 
     config: StackConfig
-    passes = 4
 
     @classmethod
     def adapt(cls, config: Any, task: Task) -> Any:
         objects = config.objects or max(32, math.ceil(3.2 * config.clusters))
         return replace(super().adapt(config, task), objects=objects)
 
-    def __init__(self, config: StackConfig, task: Task) -> None:
+    def __init__(self, config: StackConfig, task: Cluster) -> None:
         super().__init__(config, task, config.objects)
         assert config.objects is not None
         self.spans_batch = True
@@ -103,8 +102,8 @@ class StackedAutoencoder(PartAutoencoder):
             normalised=as_in_paper,
         )
 
-    def embed(self, images: Images) -> Tensor:
-        return self.find_objects(self.see(images)[1]).presence
+    def describe(self, parts: Parts) -> Tensor:
+        return self.find_objects(parts).presence
 
     def explain(self, parts: Parts) -> tuple[Tensor, Tensor, Tensor]:
         objects = self.find_objects(parts)
@@ -112,29 +111,23 @@ class StackedAutoencoder(PartAutoencoder):
         share, owners = posterior.max(1)
         return objects.pose, objects.presence, owners.where(share > 1 - posterior.sum(1), -1)
 
-    def check(self, count: int, batch_size: int) -> None:
-        super().check(count, batch_size)
+    def check(self, train: Source, batch_size: int) -> None:
+        super().check(train, batch_size)
         if batch_size < 2:
             raise SettingError("scae compares the images of a batch. Pass --batch-size 2 or more.")
 
-    def prepare(self, train: Source) -> None:
+    def prepare(self, train: Source) -> Later | None:
         super().prepare(train)
-        self.train_source = train
-        if self._uses_neighbours and "partners" not in self.memory:
+        if not (self.config.agreement_weight and self.config.neighbours):
+            return None
+        if "partners" not in self.memory:
             self._remember_partners(pixel_features(train))
+        return dict.fromkeys(self.config.refresh, partial(self._refresh, train))
 
-    @property
-    def revisions(self) -> Sequence[float]:
-        return self.config.refresh if self._uses_neighbours else ()
-
-    def revise(self, train: Source) -> None:
+    def _refresh(self, train: Source) -> None:
         """Presences alone would only repeat the model's mistakes, so pixels keep half a say."""
-        views = self.infer_all(train).embedding, pixel_features(train).cpu()
+        views = Pass(self, train).inferred.embedding, pixel_features(train).cpu()
         self._remember_partners(torch.cat([F.normalize(view, dim=1) for view in views], 1))
-
-    @property
-    def _uses_neighbours(self) -> bool:
-        return self.config.agreement_weight > 0 and self.config.neighbours > 0
 
     def _remember_partners(self, features: Tensor) -> None:
         self.memory["partners"] = find_partners(
@@ -144,7 +137,7 @@ class StackedAutoencoder(PartAutoencoder):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         config, images = self.config, batch.inputs
         if config.agreement_weight:
-            others = second_views(batch, self.train_source, self.memory.get("partners"))
+            others = second_views(batch, self.memory.get("partners"))
             images = torch.cat([images, others])
         canvases, parts = self.see(images)
         objects = self.find_objects(parts)

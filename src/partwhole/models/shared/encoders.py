@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from partwhole.models.base import Model
 from partwhole.nn import Stem
 from partwhole.nn.pretrained import PretrainedStem
 
@@ -16,11 +17,18 @@ class Encoder(NamedTuple):
 
     backbone: str
     module: nn.Module
+    deepest: Callable[[Tensor], object] | None = None
+    """It runs every named layer, where `infer` does not."""
 
     @property
     def stem(self) -> str | None:
         """The text that builds it, if it is a `Stem`."""
         return self.module.blocks if isinstance(self.module, Stem) else None
+
+
+def encoder_of(model: Model) -> Encoder | None:
+    """The layers that another model can start from, of a model that has a `shared_encoder`."""
+    return getattr(model, "shared_encoder", lambda: None)()
 
 
 def named_layers(model: nn.Module) -> dict[str, nn.Module]:
@@ -41,14 +49,17 @@ class _Reached(Exception):
     pass
 
 
-def output_of(layer: nn.Module, network: Callable[[Tensor], object], inputs: Tensor) -> Tensor:
-    """What `layer` gives when `network` runs. Later layers are skipped."""
+def layer_output(model: Model, inputs: Tensor, layer: str) -> Tensor:
+    """What one of the `named_layers` gives, or else the "embedding". Later layers are skipped."""
+    if layer == "embedding":
+        return model.infer(inputs).embedding
+    network = ((encoder := encoder_of(model)) and encoder.deepest) or model.infer
     outputs: list[Tensor] = []
 
     def stop(module: nn.Module, arguments: object, output: Tensor) -> None:
         outputs.append(output)
         raise _Reached
 
-    with layer.register_forward_hook(stop), suppress(_Reached):
+    with named_layers(model)[layer].register_forward_hook(stop), suppress(_Reached):
         network(inputs)
     return outputs[0]

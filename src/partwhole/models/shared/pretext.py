@@ -1,33 +1,28 @@
 """What the models share that learn features from a task which needs no labels."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data import Source
 from partwhole.errors import DataError
-from partwhole.evaluation.probes import cross_validated_accuracy, pooled
-from partwhole.figures import Figure
-from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.evaluation.probes import pooled
+from partwhole.models.base import Inference, Model, Task
 from partwhole.models.shared.backbones import Views, build_backbone, fast_stem
 from partwhole.models.shared.configs import BackboneConfig
 from partwhole.models.shared.encoders import Encoder
-from partwhole.models.shared.similar import embedding_map, neighbour_rows
 from partwhole.nn.backbones import output_shape
-
-ITEMS_FOR_VALIDATION = 2000
+from partwhole.tasks import Metrics
+from partwhole.tasks.represent import Pretrain
 
 
 class Pretext(Model):
     """Its embedding is the backbone's feature map, pooled to 4 x 4."""
 
-    supervised = False
-    probed = True
+    tasks = (Pretrain,)
     config: BackboneConfig
     centre: Tensor
     spread: Tensor
@@ -52,52 +47,20 @@ class Pretext(Model):
     def _seen(self) -> tuple[int, int, int]:
         return self.views.shape if self.config.backbone == "alexnet" else self.task.image_shape
 
-    def settle(self, train: Source) -> None:
-        embedding = self.infer_all(train.sample(1024)).embedding
-        spread, centre = torch.std_mean(embedding, 0, correction=0)
-        self.centre.copy_(centre)
-        self.spread.copy_(spread + 0.01 * spread.mean() + 1e-12)
-
-    def search_vectors(self, inferred: Inference) -> Tensor:
-        """Standardised, so that no few strong features decide, and of unit length."""
-        embedding = inferred.embedding
-        return F.normalize((embedding - self.centre.to(embedding)) / self.spread.to(embedding))
-
-    def check_items(self, train: Source) -> None:
+    def check(self, train: Source, batch_size: int) -> None:
         if len(train) < 2:
             raise DataError("Batch norm needs at least two training images. Add more.")
 
     def shared_encoder(self) -> Encoder:
-        return Encoder(self.config.backbone, self.backbone.stem)
+        name = self.config.backbone
+        return Encoder(
+            name, self.backbone.stem, lambda x: self.backbone(self.views.framed(x, name))
+        )
 
     def infer(self, inputs: Tensor) -> Inference:
         embedding = pooled(self.backbone.stem(self.views.framed(inputs, self.config.backbone)))
         return Inference(embedding[:, :0], embedding)
 
-    def layer_output(self, inputs: Tensor, layer: str) -> Tensor:
-        if layer == "embedding":
-            return self.infer(inputs).embedding
-        return self._tap(layer, self.backbone, self.views.framed(inputs, self.config.backbone))
-
     @abstractmethod
-    def measure(self, source: Source) -> Metrics:
+    def measure(self, source: Source, *, fully: bool) -> Metrics:
         """How well the pretext task is solved."""
-
-    def validate(self, source: Source) -> Metrics:
-        source = source.sample(ITEMS_FOR_VALIDATION)
-        measures = self.measure(source)
-        if source.labels is None or len(source.labels.unique()) < 2 or not source.groups.any():
-            return measures
-        embedding = self.infer_all(source).embedding
-        accuracy = cross_validated_accuracy(embedding, source.labels, source.groups)
-        return {"probe_accuracy": accuracy} | measures
-
-    def evaluate(self, source: Source, train: Any) -> Metrics:
-        return self.measure(source)
-
-    def figures(self, source: Source) -> Iterator[Figure]:
-        yield neighbour_rows(self, source)
-        source = source.sample(1200)
-        if source.labels is not None and source.classes:
-            descriptors = self.search_vectors(self.infer_all(source))
-            yield embedding_map(self, source, descriptors, source.labels, source.classes, "class")

@@ -19,7 +19,8 @@ from partwhole.nn import (
     margin_loss,
     reconstruction_loss,
 )
-from partwhole.tasks.classify import calls_of
+from partwhole.tasks.classify import Classify
+from partwhole.tasks.tag import Tag
 
 DIALLED, MOST_DIALS, MOST_DIALLED_PIXELS = 4, 32, 4_500_000
 
@@ -27,7 +28,7 @@ DIALLED, MOST_DIALS, MOST_DIALLED_PIXELS = 4, 32, 4_500_000
 def decoder_defaults(weight: float | None, shrink: int | None, task: Task) -> dict[str, float]:
     """The published weight for 784 values, scaled to the input, and at most 64 x 64 drawn."""
     _, height, width = task.image_shape
-    fitting = width / 1024 if task.has_signals else math.sqrt(height * width) / 64
+    fitting = width / 1024 if task.grid.is_line else math.sqrt(height * width) / 64
     return {
         "reconstruction_weight": 0.0005 * (784 / math.prod(task.image_shape))
         if weight is None
@@ -40,7 +41,7 @@ class VectorClassifier(Classifier):
     """Parts are routed to classes, and each class that is present redraws its object."""
 
     score_meaning = LENGTHS
-    several_labels = True
+    tasks = (Classify, Tag)
     margin_scale = 1.0
     routing: RoutedCapsules
     decoder: MaskedDecoder
@@ -68,8 +69,7 @@ class VectorClassifier(Classifier):
             chosen = batch.labels.topk(batch.layers.shape[1]).indices.sort().values
             redrawing = reconstruction_loss(self._apart(capsules, chosen), batch.layers)
         else:
-            # The decoder draws from 0 to 1, and a standardised signal has no bounds.
-            target = batch.inputs.sigmoid()[:, :, None] if self.task.has_signals else batch.inputs
+            target = self.task.grid.to_decoder(batch.inputs)
             redrawing = reconstruction_loss(self.decoder(capsules, batch.labels), target)
         total = margin + self.config.reconstruction_weight * redrawing
         return {"loss": total, "margin": margin, "reconstruction": redrawing}
@@ -80,17 +80,17 @@ class VectorClassifier(Classifier):
         return torch.unflatten(drawn, 0, chosen.shape)
 
     def _shown(self, drawn: Tensor) -> Tensor:
-        return self.as_images(drawn[:, :, 0].logit(1e-6)) if self.task.has_signals else drawn
+        return self.task.kind.drawn(self.task.grid.from_decoder(drawn))
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
-        inputs = source.batch(examples).inputs
-        names = [trees.item_name(source, at) for at in examples.tolist()]
-        images, parts = self.as_images(inputs), self.parts(inputs)
+        inputs = source.inputs(examples)
+        names = [source.name_of(at) for at in examples.tolist()]
+        images, parts = self.task.kind.drawn(inputs), self.parts(inputs)
         capsules, couplings = self.routing.explain(parts)
         yield self._trees(
             names, images, trees.support(self.routing.votes(parts), couplings), capsules
         )
-        if (objects := self.task.preprocessing.objects or 1) > 1:
+        if (objects := self.task.labels_each or 1) > 1:
             yield self._pulled_apart(images, capsules, objects)
         else:
             yield self._reconstructions(images, capsules)
@@ -105,15 +105,17 @@ class VectorClassifier(Classifier):
             about = "Each box under the image is a primary capsule, which sees all of it."
         rows = zip(names, images, capsule_length(capsules), given, strict=True)
         return trees.routed_trees(
-            about, [trees.tree(n, i, outlines, self.labels, p, g) for n, i, p, g in rows]
+            about, [trees.tree(n, i, outlines, self.task.labels, p, g) for n, i, p, g in rows]
         )
 
     def _named(self, capsules: Tensor) -> list[str]:
-        calls = calls_of(capsule_length(capsules), self.task.preprocessing)
-        return [", ".join(self.labels[at] for at in row.nonzero()[:, 0].tolist()) for row in calls]
+        calls = self.task.calls(capsule_length(capsules))
+        return [
+            ", ".join(self.task.labels[at] for at in row.nonzero()[:, 0].tolist()) for row in calls
+        ]
 
     def _reconstructions(self, images: Tensor, capsules: Tensor) -> Sheet:
-        calls = calls_of(capsule_length(capsules), self.task.preprocessing)
+        calls = self.task.calls(capsule_length(capsules))
         return Sheet(
             "Reconstructions",
             f"Each input is redrawn from the {capsules.shape[2]} numbers of each class "
@@ -148,7 +150,7 @@ class VectorClassifier(Classifier):
         return Dials(
             "What each dimension holds",
             "Drag one number of the longest capsule, and the decoder redraws the input from it.",
-            [self.labels[at] for at in chosen.tolist()],
+            [self.task.labels[at] for at in chosen.tolist()],
             images[: len(kept)],
             torch.stack(redrawn),
             amounts.tolist(),

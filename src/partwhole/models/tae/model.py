@@ -1,7 +1,7 @@
-"""The transforming auto-encoder's network, loss and measures."""
+"""The transforming auto-encoder's network, loss and pictures."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,9 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError, unknown
-from partwhole.evaluation.equivariance import pose_measures
 from partwhole.figures import Figure
 from partwhole.geometry import Rotation3D, Shift
-from partwhole.models.base import Inference, Metrics, Model, Task
+from partwhole.models.base import Inference, Model, Task
 from partwhole.models.tae import TAEConfig, pictures
 from partwhole.models.tae.pairs import (
     draw_pairs,
@@ -23,6 +22,7 @@ from partwhole.models.tae.pairs import (
     require_scenes,
     resting_pose,
 )
+from partwhole.models.tae.task import Redraw, observe
 from partwhole.nn import TransformingCapsules
 from partwhole.nn.transforming import Grid
 
@@ -33,7 +33,7 @@ class TransformingAutoencoder(Model):
     Its embedding is each capsule's presence, then its pose times its presence.
     """
 
-    supervised = False
+    tasks = (Redraw,)
     config: TAEConfig
     mean: Tensor
 
@@ -78,7 +78,7 @@ class TransformingAutoencoder(Model):
             capsules.pose.weight.mul_(0.1)
             capsules.get_parameter("generation.0.weight").mul_(3)
 
-    def check_items(self, train: Source) -> None:
+    def check(self, train: Source, batch_size: int) -> None:
         if isinstance(self.family, Rotation3D):
             require_scenes(next(train.batches(1)))
 
@@ -118,33 +118,6 @@ class TransformingAutoencoder(Model):
         drift = ((presence * still_present).detach() * (seen - moved).square().sum(2)).sum(1).mean()
         return {"loss": error / len(inputs) + self.config.pose_weight * drift, "pose": drift}
 
-    def observe(self, source: Source, *, beyond: bool = False) -> tuple[Metrics, list[Tensor]]:
-        """The error ratios, and the arguments of `pose_measures`."""
-        errors, observed = torch.zeros(3, dtype=torch.float64), []
-        for batch in source.batches():
-            inputs, targets, transformations = draw_pairs(self.family, batch, beyond=beyond)
-            (before, present), (after, still_present) = map(self.recognise, (inputs, targets))
-            due = moved_poses(self.family, before, transformations)
-            shuffled = moved_poses(self.family, before, transformations.roll(1, 0))
-            guesses = inputs, self.draw(due, present), self.draw(shuffled, present)
-            errors += torch.stack([(guess - targets).square().sum() for guess in guesses]).cpu()
-            observed.append([before, after, due, present, still_present])
-        ours, mismatched = (errors[1:] / errors[0].clamp_min(1e-12)).tolist()
-        columns = [torch.cat(column).cpu() for column in zip(*observed, strict=True)]
-        return {"error_ratio": ours, "shuffled_error_ratio": mismatched}, columns
-
-    def validate(self, source: Source) -> Metrics:
-        ratios, observed = self.observe(source.sample(1000))
-        return {
-            "error_ratio": ratios["error_ratio"],
-            "pose_r2": pose_measures(*observed)["pose_r2"],
-        }
-
-    def evaluate(self, source: Source, train: Callable[[], Source | None]) -> Metrics:
-        ratios, observed = self.observe(source)
-        beyond = self.observe(source, beyond=True)[0]["error_ratio"]
-        return ratios | {"beyond_error_ratio": beyond} | pose_measures(*observed)
-
     def redraw_as(self, inputs: Tensor, matrix: Any, amounts: Mapping[str, Any]) -> Tensor:
         side = self.family.sample(1, torch.Generator()).shape[-1]
         if matrix is None:
@@ -163,9 +136,9 @@ class TransformingAutoencoder(Model):
             raise SettingError(f"A transformation is a finite {side} x {side} matrix here.")
         return self.redraw(inputs, given.to(inputs).expand(len(inputs), -1, -1)).clamp(0, 1)
 
-    def figures(self, source: Source) -> Iterator[Figure]:
+    def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         batch = next(source.sample(14).batches(14))
         yield pictures.predictions(draw_pairs(self.family, batch), self.redraw)
-        observed = self.observe(source.sample(500))[1]
+        observed = observe(self, source.sample(500))[1]
         yield pictures.pose_changes(*observed, in_pixels=isinstance(self.family, Shift))
         yield pictures.generative_fields(self.capsules, observed[3].mean(0))

@@ -1,20 +1,17 @@
-"""What the text models share: embeddings, phrases, and showing texts."""
-
-from collections.abc import Sequence
-from typing import Any
+"""What the text models share: embeddings and phrases."""
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from partwhole.data import Collection, Preprocessing, Source, TextFormat
-from partwhole.data.kinds.texts import PADDING
-from partwhole.figures import Figure, Passages
+from partwhole.data.kinds.texts import PADDING, TextKind
 from partwhole.models.base import Task
 from partwhole.models.classifier import Classifier
 from partwhole.models.text import TextConfig
-from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder, for_encoder
+from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder
+from partwhole.tasks.classify import Classify
+from partwhole.tasks.tag import Tag
 
 Vectors = Float[Tensor, "batch tokens width"]
 
@@ -44,31 +41,18 @@ class Phrases(nn.Module):
 
 
 class TextClassifier(Classifier):
-    reads = TextFormat
-    several_labels = True
-    repeats_rare = False  # A rare class would take every text whose telling words are unknown.
-
-    @classmethod
-    def plan_task(
-        cls, config: Any, preprocessing: Preprocessing, data: Collection
-    ) -> tuple[Any, Task]:
-        assert isinstance(preprocessing, TextFormat)
-        texts = for_encoder(preprocessing, config.encoder) if config.encoder else preprocessing
-        return super().plan_task(config, texts, data)
+    reads = (TextKind,)
+    tasks = (Classify, Tag)
 
     def __init__(self, config: TextConfig, task: Task) -> None:
         super().__init__(config, task)
-        assert isinstance(task.preprocessing, TextFormat)
-        self.texts = texts = task.preprocessing
+        assert isinstance(task.kind, TextKind)
+        self.texts = texts = task.kind
         self.encoder = (
             PretrainedEncoder(texts.encoder)
             if texts.encoder
             else Embeddings(texts.vocabulary, config.embedding, config.word_dropout)
         )
-
-    def fetch(self) -> None:
-        if isinstance(self.encoder, PretrainedEncoder):
-            self.encoder.fetch(self.config.encoder)
 
     def tokens(self, ids: Ids) -> tuple[Vectors, Mask]:
         """Each token's vector, which is zero for padding, and which tokens are real."""
@@ -77,15 +61,3 @@ class TextClassifier(Classifier):
             self.encoder(ids.clamp_min(0), mask), self.config.dropout, self.training
         )
         return vectors * mask[..., None], mask
-
-    def show(
-        self,
-        title: str,
-        caption: str,
-        source: Source,
-        indices: Tensor,
-        notes: Sequence[Sequence[str]],
-    ) -> Figure:
-        return Passages(
-            title, caption, [str(source.items[at].content) for at in indices.tolist()], notes
-        )

@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch
 from partwhole.models.base import Inference, Task
-from partwhole.models.classifier import LinearHead
 from partwhole.models.text import TextConfig
 from partwhole.models.text.base import Phrases, TextClassifier
 
@@ -14,8 +13,8 @@ class TextCNN(TextClassifier):
     def __init__(self, config: TextConfig, task: Task) -> None:
         super().__init__(config, task)
         self.branches = nn.ModuleList(Phrases(n, self.encoder.width, config) for n in config.ngrams)
-        self.head = LinearHead(len(config.ngrams) * config.filters, task)
-        self.score_meaning = self.head.meaning
+        self.head = nn.Linear(len(config.ngrams) * config.filters, len(task.classes))
+        self.score_meaning = self.task.meaning_of_probabilities
 
     def embed(self, ids: Tensor) -> Tensor:
         vectors, mask = self.tokens(ids)
@@ -25,8 +24,8 @@ class TextCNN(TextClassifier):
 
     def infer(self, inputs: Tensor) -> Inference:
         embedding = self.embed(inputs)
-        return Inference(self.head.scores(embedding), embedding)
+        return Inference(self.task.probabilities(self.head(embedding)), embedding)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         assert batch.labels is not None
-        return {"loss": self.head.loss(self.embed(batch.inputs), batch.labels)}
+        return {"loss": self.task.cross_entropy(self.head(self.embed(batch.inputs)), batch.labels)}

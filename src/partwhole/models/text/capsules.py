@@ -125,7 +125,7 @@ class TextCapsNet(TextClassifier):
     def infer(self, inputs: Tensor) -> Inference:
         """The orphan takes part in routing, and in nothing else."""
         wholes = torch.stack([layer(poses).wholes for layer, poses in self._parts(inputs)]).mean(0)
-        capsules = wholes[:, : len(self.labels)]
+        capsules = wholes[:, : len(self.task.labels)]
         return Inference(capsule_length(capsules), capsules.flatten(1))
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
@@ -135,13 +135,13 @@ class TextCapsNet(TextClassifier):
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         found = []
         for at in examples.tolist():
-            ids = source.batch(torch.tensor([at])).inputs
+            ids = source.inputs(torch.tensor([at]))
             each = [
                 trees.support(layer.votes(p), layer(p).couplings) for layer, p in self._parts(ids)
             ]
             given = torch.unflatten(torch.stack(each).sum(0)[0], 1, (ids.shape[1], -1)).sum(2)
             pieces, scores = self.texts.pieces(source.items[at]), self.infer(ids).scores[0]
             found.append(
-                trees.tree(trees.item_name(source, at), pieces, None, self.labels, scores, given)
+                trees.tree(source.name_of(at), pieces, None, self.task.labels, scores, given)
             )
         yield trees.routed_trees("Each token stands for the phrases that are centred on it.", found)

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor, nn
 
-from partwhole.data import TextFormat
+from partwhole.data.kinds.texts import TextKind
 from partwhole.errors import SettingError
 from partwhole.extras import require_extra
 
@@ -42,7 +42,7 @@ def _from_hub(loader: Any, name: str, **options: Any) -> Any:
         ) from error
 
 
-def for_encoder(texts: TextFormat, name: str) -> TextFormat:
+def for_encoder(texts: TextKind, name: str) -> TextKind:
     """With the encoder's own tokenizer and architecture, so that a run opens without the Hub."""
     library = _transformers()
     config, tokenizer = (

@@ -1,48 +1,45 @@
 """Bringing images to one size, one number of channels and the range 0 to 1."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data.cache import Decoded
-from partwhole.data.collection import Array, Collection
-from partwhole.data.kinds.images.augment import augment_images, suitable_augment
-from partwhole.data.kinds.images.blocks import THUMBNAIL, image_blocks
-from partwhole.data.kinds.images.whites import WHITE, apparent_whites, whites
-from partwhole.data.leakage.copies import RADII, Pictures, descriptors, near_copies
-from partwhole.data.leakage.crops import cropped_copies
-from partwhole.data.leakage.families import Likeness
-from partwhole.data.leakage.groups import components
-from partwhole.data.leakage.likeness import picture_likenesses
-from partwhole.data.leakage.signatures import Signatures
-from partwhole.data.readers.images import SUFFIXES, holds_image, image_size
-from partwhole.data.source import Preprocessing, one_or_many
-from partwhole.data.units import Limits, limits_of, require_units
+from partwhole.data.collection import Array, Collection, Known
+from partwhole.data.kinds.base import Claim, GridKind, Survey, one_or_many
+from partwhole.data.kinds.exporting import Example, Interface, floats, numbers
+from partwhole.data.kinds.images.augment import augment_images
+from partwhole.data.kinds.images.blocks import image_blocks
+from partwhole.data.kinds.images.masks import without_masks
+from partwhole.data.kinds.images.movements import DISTURBANCES, SMALL_MOVEMENTS, rearranged
+from partwhole.data.kinds.images.survey import COLOURS, ImageSurvey
+from partwhole.data.kinds.images.whites import whites
+from partwhole.data.kinds.rows import is_thin
+from partwhole.data.leakage.groups import with_patients
+from partwhole.data.readers.arrays import as_content
+from partwhole.data.readers.images import SUFFIXES, holds_image
+from partwhole.data.units import Limits, need_doubles, require_units
 from partwhole.errors import DataError, SettingError, listed
 from partwhole.settings import Augment, DataSettings
 
-LARGEST_DEFAULT_AREA = 64 * 64
-SIZES_READ = 1000
-LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".gif")
-FEWEST_PIXELS = 16
-"""Smaller images look alike by chance, and are copies only if they are equal."""
-COLOURS = {1: "grey", 3: "colour"}
-
 
 @dataclass(frozen=True)
-class ImageFormat(Preprocessing):
+class ImageKind(GridKind):
     """Images are stretched to size, never cropped, so no part of one is lost."""
 
     noun = "images"
     suffixes = SUFFIXES
     options = ("size", "augment", "alpha", "ink")
-    recognises = staticmethod(holds_image)
+    shows_objects = has_hidden_copies = True
+    movements = SMALL_MOVEMENTS
+    disturbances = DISTURBANCES
 
     channels: int
     height: int
@@ -52,8 +49,6 @@ class ImageFormat(Preprocessing):
     augment: Augment = "none"
     alpha: bool = False
     """Whether opacity is kept, as a fourth channel."""
-    multi_label: bool = False
-    objects: int | None = None
     ink: bool = False
     """Whether a pixel becomes its distance from the corners' mean, as a share of the largest."""
     white: int | None = field(default=None, compare=False)
@@ -65,30 +60,72 @@ class ImageFormat(Preprocessing):
     """The shape of the training images, if they came as arrays of one shape."""
 
     @property
-    def shape(self) -> tuple[int, int, int]:
+    def image_shape(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
 
     @property
     def item_bytes(self) -> int:
-        return math.prod(self.shape) * (4 if self.levels else 1)
+        return math.prod(self.image_shape) * (4 if self.levels else 1)
 
     def __str__(self) -> str:
         colours = COLOURS.get(self.channels, f"{self.channels}-channel")
         return f"{self.height} x {self.width} {colours} images"
 
+    @property
+    def ways_to_shrink(self) -> list[str]:
+        side = max(self.height, self.width)
+        return [f"--data.size {min(side // 2, 64)}"] * (side > 32)
+
+    def too_small(self, side: int) -> SettingError:
+        return SettingError(
+            f"Images of {self.height} x {self.width} are too small for this network, which needs "
+            f"{side} x {side}.\nPass --data.size {side} or more, or use the default preset."
+        )
+
     @classmethod
-    def survey(cls, collection: Collection, settings: DataSettings) -> "ImageSurvey":
-        return ImageSurvey(collection, settings)
+    def claim_arrays(cls, arrays: Sequence[Array]) -> Claim:
+        is_grid = arrays[0].ndim > 1 and arrays[0].dtype.kind != "U" and not is_thin(arrays[0])
+        return Claim.LIKELY if is_grid else Claim.NONE
+
+    @classmethod
+    def own_files(cls, files: list[Path], root: Path, settings: DataSettings) -> list[Path]:
+        found = super().own_files(files, root, settings)
+        return found if settings.keep_masks else without_masks(found, root)
+
+    @classmethod
+    def holds_item(cls, path: Path) -> bool:
+        return super().holds_item(path) or holds_image(path)
+
+    @staticmethod
+    def from_flat_row(size: int) -> tuple[int, ...] | None:
+        """A square of 8 x 8 or more."""
+        return (side, side) if (side := math.isqrt(size)) >= 8 and side**2 == size else None
+
+    @classmethod
+    def opened(
+        cls, collection: Collection, settings: DataSettings, known: Known | None
+    ) -> Collection:
+        return replace(collection, items=with_patients(collection.items))
+
+    def content(self, value: Any) -> Path | Array:
+        return as_content(value, alpha=self.alpha)
+
+    @classmethod
+    def survey(cls, collection: Collection, settings: DataSettings) -> Survey:
+        return ImageSurvey(collection, settings, cls)
 
     def for_survey(self, settings: DataSettings) -> DataSettings:
         return replace(settings, size=(self.height, self.width), augment=None)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         """As training had its arrays, or else by the axis that can be channels."""
-        for own in filter(None, (self.given, self.shape[1:] * (self.channels == 1))):
+        for own in filter(None, (self.given, self.image_shape[1:] * (self.channels == 1))):
             if tuple(own) in (tuple(shape), tuple(shape[1:])):
                 return len(own) == len(shape)
-        if len(shape) == 2 and shape[1] in (math.prod(self.shape), math.prod(self.given or [0])):
+        if len(shape) == 2 and shape[1] in (
+            math.prod(self.image_shape),
+            math.prod(self.given or [0]),
+        ):
             raise one_or_many(shape, "one image", f"{shape[0]:,} flat ones")
         return len(shape) == 2 or (
             len(shape) == 3 and (shape[2] <= 4 or self.channels in shape[::2])
@@ -99,7 +136,7 @@ class ImageFormat(Preprocessing):
         rows, blocks = [], []
         for block in image_blocks(
             collection,
-            self.shape[1:],
+            self.image_shape[1:],
             alpha=self.alpha,
             whites_of=None if self.levels else self._whites,
             channels=self.channels,
@@ -128,6 +165,37 @@ class ImageFormat(Preprocessing):
 
     def vary(self, inputs: Tensor) -> Tensor:
         return augment_images(inputs, self.augment)
+
+    def vary_for_probe(self, inputs: Tensor) -> Tensor:
+        return augment_images(inputs, "photo")
+
+    def rearranged(self, inputs: Tensor) -> Tensor:
+        return rearranged(inputs)
+
+    def drawn(self, inputs: Tensor) -> Tensor:
+        return inputs
+
+    def exported(self) -> Interface:
+        low, high = self.levels or (0, self.white or 255)
+        dtype, name = floats(need_doubles(low, high))
+        are_bytes = self.levels is None and self.white is None
+
+        def prepare(given: Tensor) -> Tensor:
+            images = ((given.movedim(-1, 1).to(dtype) - low) / (high - low)).float()
+            if self.alpha and self.channels == 4:  # Black where nothing shows.
+                images = images * (given[:, None, ..., 3] > 0)
+            return self.unpack(images)
+
+        def example(count: int) -> Example:
+            coarse = 1.5 * torch.rand(count, self.channels, 6, 6).double() - 0.25
+            shares = F.interpolate(coarse, self.image_shape[1:], mode="bilinear").clamp(0, 1)
+            values = (low + (high - low) * shares).movedim(1, -1)
+            return numbers(values, torch.uint8 if are_bytes else dtype)
+
+        values = "uint8" if are_bytes else f"{name} from {low:g} to {high:g}"
+        return Interface(
+            f"[batch, {self.height}, {self.width}, {self.channels}] of {values}", prepare, example
+        )
 
     def _with_channels(self, images: Tensor) -> Tensor:
         if images.shape[1] in (1, self.channels):
@@ -174,132 +242,3 @@ class ImageFormat(Preprocessing):
                 f"pictures:\n{listed(lines, 3)}\n"
                 "Give it bytes (uint8), or floats in the range 0 to 1 or 0 to 255."
             )
-
-
-def _usual_size(collection: Collection) -> tuple[int, int]:
-    """The median size in the training split, shrunk in proportion to the largest default area."""
-    pool = sorted(
-        collection.indices("train") or range(len(collection)), key=collection.digests.__getitem__
-    )
-    sizes = [size for at in pool[:SIZES_READ] if (size := image_size(collection.items[at].content))]
-    typical = np.median(sizes or [THUMBNAIL], axis=0)
-    shrink = min(1, math.sqrt(LARGEST_DEFAULT_AREA / typical.prod()))
-    height, width = (max(1, round(side * shrink)) for side in typical)
-    return height, width
-
-
-class ImageSurvey:
-    """Each image's size, channels, type, range and grey thumbnail."""
-
-    def __init__(self, collection: Collection, settings: DataSettings) -> None:
-        self.collection, self.settings = collection, settings
-        self.has_layers = all(item.layers for item in collection.items)
-        if settings.augment == "place" and not self.has_layers:
-            raise SettingError("--data.augment place is only for multimnist and mnist-affine.")
-        size = settings.size
-        self.size = (size[0], size[-1]) if size else _usual_size(collection)
-        self.types: list[np.dtype] = []
-        self.shapes, self.ranges = (
-            np.empty((len(collection), 3), int),
-            np.empty((len(collection), 2)),
-        )
-        self.thumbnails = np.empty((len(collection), math.prod(THUMBNAIL)), np.uint8)
-        self.keys = np.empty(len(collection), np.uint64)
-        self.contrasts = np.empty(len(collection), np.float32)
-        self.tints = np.empty((len(collection), 3), np.float32)
-        for block in image_blocks(collection, self.size, alpha=settings.alpha, survey=True):
-            start, types = len(self.types), block["type"]
-            self.types += [types.dtype] * len(types)
-            for name in "shapes", "ranges", "keys", "thumbnails", "tints", "contrasts":
-                getattr(self, name)[start : len(self.types)] = block[name]
-
-    @cached_property
-    def signatures(self) -> Signatures:
-        has_detail = self.shapes[:, 1:].prod(1, keepdims=True) >= FEWEST_PIXELS
-        return Signatures.of(
-            self.keys, lambda some: descriptors(self.thumbnails[some]) * has_detail[some], RADII
-        )
-
-    def copies(self) -> Array:
-        items, classes = self.collection.items, self.collection.class_numbers
-        are_lossy = np.array([item.name.lower().endswith(LOSSY) for item in items])
-        pictures = Pictures(
-            self.thumbnails, self.shapes, self.tints, self.contrasts, are_lossy, classes
-        )
-        near = near_copies(self.signatures, pictures)
-        whole = np.concatenate([self.signatures.same(), near])
-        copies = components(len(self.collection), whole)
-        return np.concatenate([whole, cropped_copies(pictures, self.collection, copies)])
-
-    def likenesses(self) -> list[Likeness]:
-        return picture_likenesses(self.thumbnails, self.tints)
-
-    def facts(self) -> dict[str, str]:
-        areas = self.shapes[:, 1:].prod(1).argsort(stable=True)
-        least, middle, most = (
-            " x ".join(map(str, self.shapes[areas[at], 1:])) for at in (0, len(areas) // 2, -1)
-        )
-        kinds = Counter(
-            f"{COLOURS.get(channels, f'{channels}-channel')} {dtype}"
-            for channels, dtype in zip(self.shapes[:, 0].tolist(), self.types, strict=True)
-        )
-        return {
-            "sizes": least if least == most else f"{least} to {most}, typically {middle}",
-            "pixels": ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()),
-        }
-
-    def preprocessing(self, train: Sequence[int]) -> ImageFormat:
-        channels = set(self.shapes[train, 0].tolist())
-        if len(channels) > 1 and channels != {1, 3}:
-            counts = " and ".join(map(str, sorted(channels)))
-            raise DataError(
-                f"{self.collection.name} mixes images of {counts} channels. Give them one number."
-            )
-        augment = self.settings.augment or (
-            "place" if self.has_layers else suitable_augment(self.thumbnails, train)
-        )
-        levels, white = self._levels(train), None
-        if levels is None and WHITE.keys().isdisjoint(self.types[index] for index in train):
-            white = self._white(train)
-        limits = None
-        if levels and not self.settings.any_units:
-            limits = limits_of(self.ranges[:, None], self.collection)
-        shapes = {getattr(self.collection.items[at].content, "shape", None) for at in train}
-        return ImageFormat(
-            max(channels),
-            *self.size,
-            levels,
-            augment,
-            self.settings.alpha,
-            white=white,
-            ink=self.settings.ink,
-            faintest=self._faintest(),
-            limits=limits,
-            given=shapes.pop() if len(shapes) == 1 else None,
-        )
-
-    def _white(self, train: Sequence[int]) -> int | None:
-        return (
-            int(apparent_whites(self.ranges[train, 0].min(), self.ranges[train, 1].max())) or None
-        )
-
-    def _faintest(self) -> float | None:
-        """A held-out split that is faint throughout is on another scale, and has no say."""
-        reach, faintest = abs(self.ranges).max(1), math.inf
-        is_fine = np.array([dtype not in (np.uint8, bool) for dtype in self.types]) & (reach > 0)
-        for split in "train", "validation", "test":
-            own = [at for at in self.collection.indices(split) if is_fine[at]]
-            if own and (split == "train" or np.median(reach[own]) >= faintest / 2):
-                faintest = min(faintest, float(reach[own].min()))
-        return faintest if faintest < math.inf else None
-
-    def _levels(self, train: Sequence[int]) -> tuple[float, float] | None:
-        """None for pictures. 16-bit and other measurements use the range that they really span."""
-        types = {self.types[index] for index in train}
-        low, high = float(self.ranges[train, 0].min()), float(self.ranges[train, 1].max())
-        if np.dtype(np.uint8) in types and high > 1 or low == high:  # noqa: RUF021
-            return None
-        white = self._white(train)
-        is_picture = white and high > white / 2 and np.dtype(np.uint16) not in types
-        # Bytes that hold only 0 and 1 are masks, whose white is 1.
-        return None if is_picture and np.dtype(np.uint8) not in types else (low, high)

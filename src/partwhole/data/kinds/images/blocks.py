@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.data.cache import Decoded, decode_all
+from partwhole.data.cache import Decoded, decode_all, read_each
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.kinds.images.whites import as_bytes, ranges_of, whites
 from partwhole.data.leakage.copies import SIDE
@@ -121,10 +121,11 @@ def image_blocks(
             block if isinstance(item.content, Path) else next(_exact(block, whites_of)), size, True
         )
 
-    if any(isinstance(item.content, Path) for item in collection.items):
-        yield from _runs(decode_all(collection, decode, f"image 3 {size} {alpha}"), "pixels")
+    if collection.has_files:
+        recipe = f"image 3 {size} {alpha}"
+        yield from _runs(decode_all(collection, decode, recipe, keep=survey), "pixels")
         return
-    arrays = decode_all(collection, lambda item: {"all": read(item.content)[None]}, "")
+    arrays = iter(read_each(collection, lambda array: {"all": read(array)[None]}))
     for run in _runs(arrays, "all"):
         for block in _exact(run["all"], whites_of):
             yield _block(block, None if survey else size, survey)

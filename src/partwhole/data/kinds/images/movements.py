@@ -1,12 +1,14 @@
 """Moving images by known amounts, and putting their parts in the wrong places."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from partwhole.data.kinds.base import Disturbance
 from partwhole.geometry import warp
 
 Images = Float[Tensor, "batch channels height width"]
@@ -71,3 +73,22 @@ def rearranged(images: Images) -> Images:
         for quarter, content in zip(quarters, torch.stack(quarters)[order], strict=True):
             quarter.copy_(content)
     return results
+
+
+def _either_way(movement: str, images: Tensor, amount: float) -> Tensor:
+    signs = (
+        2 * torch.randint(2, (len(images),)) - 1 if movement != "scale" else torch.ones(len(images))
+    )
+    return moved(images, movement, float(amount) * signs)
+
+
+def _a_little(name: str, images: Images) -> tuple[Images, Tensor]:
+    amounts = MOVEMENTS[name].rest + MOVEMENTS[name].reach * (2 * torch.rand(len(images)) - 1)
+    return moved(images, name, amounts), amounts
+
+
+SMALL_MOVEMENTS = {name: partial(_a_little, name) for name in MOVEMENTS}
+DISTURBANCES = {
+    name: Disturbance(partial(_either_way, name), movement.unit, movement.amounts)
+    for name, movement in MOVEMENTS.items()
+}

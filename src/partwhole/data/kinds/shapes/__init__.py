@@ -4,21 +4,27 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data.cache import Decoded, decode_all
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.drawing import draw_clouds
+from partwhole.data.kinds.base import Claim, Kind, Survey
+from partwhole.data.kinds.exporting import Example, Interface, floats, numbers
+from partwhole.data.kinds.rows import claim_points
+from partwhole.data.kinds.shapes.movements import DISTURBANCES, turned
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.likeness import in_pieces, nearness
 from partwhole.data.leakage.signatures import Signatures, values_key
+from partwhole.data.readers.images import has_pictures
 from partwhole.data.readers.shapes import SUFFIXES, Shape, read_shape
-from partwhole.data.source import Preprocessing
 from partwhole.errors import DataError, SettingError, listed
 from partwhole.geometry.families import uniform
-from partwhole.geometry.scenes import rotations
 from partwhole.settings import Augment, DataSettings
 
 USUAL_POINTS = 1024
@@ -28,7 +34,7 @@ AXES = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
 
 
 @dataclass(frozen=True)
-class CloudFormat(Preprocessing):
+class ShapeKind(Kind):
     """A shape becomes [points, 3], or [points, 6] with normals. z is up.
 
     The result depends on the set of points alone, and not on their order in the file.
@@ -37,15 +43,12 @@ class CloudFormat(Preprocessing):
     noun = "shapes"
     suffixes = SUFFIXES
     options = ("points", "up", "normals", "augment")
+    disturbances = DISTURBANCES
 
     points: int = USUAL_POINTS
     up: str = "z"
     normals: bool = False
     augment: Augment = "none"
-    per_point: bool = False
-    """Whether the labels are those of points, rather than of shapes."""
-    parts: Sequence[str] = ()
-    """Where categories reuse a part's name, the classes are CATEGORY/NAME, and these the names."""
     far: bool = field(default=False, compare=False)
     """Whether its shapes lay so far from the origin that float32 would lose their detail."""
 
@@ -57,7 +60,17 @@ class CloudFormat(Preprocessing):
         return f"clouds of {self.points:,} points" + " with normals" * self.normals
 
     @classmethod
-    def survey(cls, collection: Collection, settings: DataSettings) -> "CloudSurvey":
+    def claim_files(cls, files: Sequence[Path]) -> int:
+        """Beside pictures, text files are only about the data."""
+        suffixes = cls.suffixes - {".txt"} if has_pictures(files) else cls.suffixes
+        return sum(path.suffix.lower() in suffixes for path in files)
+
+    @classmethod
+    def claim_arrays(cls, arrays: Sequence[Array]) -> Claim:
+        return claim_points(arrays, flat=False)
+
+    @classmethod
+    def survey(cls, collection: Collection, settings: DataSettings) -> "ShapeSurvey":
         if settings.augment not in (None, "none", "warp", "strong"):
             raise SettingError("For shapes, --data.augment is none, warp or strong.")
         chosen = cls(
@@ -68,18 +81,20 @@ class CloudFormat(Preprocessing):
         )
         found = [
             (values_key(cloud["rows"][:, :3]), cloud["profile"], *cloud["vertices"].tolist())
-            for cloud in chosen.sampled(collection)
+            for cloud in chosen.sampled(collection, keep=True)
         ]
         keys, profiles, counts, are_far = zip(*found, strict=True)
         chosen = replace(chosen, far=any(are_far))
-        return CloudSurvey(chosen, np.array(keys, np.uint64), np.stack(profiles), counts)
+        return ShapeSurvey(
+            collection, settings, chosen, np.array(keys, np.uint64), np.stack(profiles), counts
+        )
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         return len(shape) == 2
 
-    def sampled(self, collection: Collection) -> Iterator[Decoded]:
+    def sampled(self, collection: Collection, *, keep: bool = False) -> Iterator[Decoded]:
         recipe = f"cloud 2 {self.points} {self.up} {self.normals}"
-        return decode_all(collection, partial(_sample, wanted=self), recipe)
+        return decode_all(collection, partial(_sample, wanted=self), recipe, keep=keep)
 
     def load(self, collection: Collection) -> Tensor:
         return torch.from_numpy(np.stack([cloud["rows"] for cloud in self.sampled(collection)]))
@@ -107,28 +122,6 @@ class CloudFormat(Preprocessing):
                 "ShapeNet-Part layout."
             )
 
-    def load_labels(self, collection: Collection, classes: Sequence[str]) -> Tensor | None:
-        if not self.per_point or not classes:
-            return super().load_labels(collection, classes)
-        places = {name: index for index, name in enumerate(classes)}
-        if self.parts and not collection.is_labelled:
-            raise DataError(
-                f"{collection.name} does not name its shapes' categories, whose parts this model "
-                "tells apart. Give each category a folder, as in training."
-            )
-        starts = [f"{item.label}/" * bool(self.parts) for item in collection.items]
-        try:
-            rows = [
-                np.array([places[start + name] for name in names])
-                for start, names in zip(starts, list(self.point_labels(collection)), strict=True)
-            ]
-        except KeyError as error:
-            raise DataError(
-                f"{collection.name} has the part {error}, which is not in the model's training "
-                "data."
-            ) from error
-        return torch.from_numpy(np.stack(rows))
-
     def spread(self, item: Item, owners: Array) -> tuple[Array, Array]:
         """All of a cloud's own points, or a mesh's samples, each labelled as its nearest sample."""
         from scipy.spatial import KDTree
@@ -137,6 +130,30 @@ class CloudFormat(Preprocessing):
         cloud = shape if shape.triangles is None else surface_points(shape, self.points)
         sampled = cloud.vertices[_kept(cloud.vertices, self.points)]
         return cloud.vertices, owners[KDTree(sampled).query(cloud.vertices)[1]]
+
+    def drawn(self, inputs: Tensor) -> Tensor:
+        return draw_clouds(inputs)
+
+    def exported(self) -> Interface:
+        axes, (dtype, name) = list(AXES[self.up]), floats(self.far)
+
+        def prepare(given: Tensor) -> Tensor:
+            rows = (given[..., axes] - given[..., axes].mean(1, keepdim=True)).float()
+            rows = rows / torch.linalg.vector_norm(rows, dim=2, keepdim=True).amax(1, keepdim=True)
+            return torch.cat([rows, given[..., 3:][..., axes].float()], 2) if self.normals else rows
+
+        def example(count: int) -> Example:
+            points, normals = torch.randn(2, count, self.points, 3).double()
+            columns = [points + 1e6 * self.far, F.normalize(normals, dim=2)]
+            return numbers(torch.cat(columns[: 1 + self.normals], 2), dtype)
+
+        columns = "x, y, z" + ", and the normal" * self.normals
+        return Interface(
+            f"[batch, {self.points}, {3 + 3 * self.normals}] of {name}: {columns}, "
+            f"with {self.up} up",
+            prepare,
+            example,
+        )
 
     def vary(self, inputs: Tensor) -> Tensor:
         """Stretch each axis by up to a fifth, and shift. "strong" also turns about the up axis."""
@@ -155,12 +172,6 @@ class CloudFormat(Preprocessing):
             if self.augment == "strong"
             else varied
         )
-
-
-def turned(clouds: Tensor, angles: Tensor) -> Tensor:
-    """Points and their normals, turned about the up axis by an angle for each cloud, in radians."""
-    matrices = rotations(0 * angles, 0 * angles, angles).to(clouds)
-    return (torch.unflatten(clouds, 2, (-1, 3)).flatten(1, 2) @ matrices.mT).view(clouds.shape)
 
 
 def surface_points(mesh: Shape, count: int) -> Shape:
@@ -189,7 +200,7 @@ def _kept(points: Array, count: int) -> Array:
     return order[np.arange(count) * len(points) // count]
 
 
-def _sample(item: Item, wanted: CloudFormat) -> Decoded:
+def _sample(item: Item, wanted: ShapeKind) -> Decoded:
     shape = read_shape(item.content)
     is_far = abs(shape.vertices).max() > 100 * np.ptp(shape.vertices, axis=0).max()
     size = {"vertices": np.array([len(shape.vertices), is_far])}
@@ -226,9 +237,9 @@ def _profile(points: Array) -> Array:
     return np.append(distances[:, places], np.linalg.eigvalsh(spread)).astype(np.float32)
 
 
-@dataclass(frozen=True)
-class CloudSurvey:
-    chosen: CloudFormat
+@dataclass
+class ShapeSurvey(Survey):
+    chosen: ShapeKind
     keys: Array
     profiles: Array
     counts: Sequence[int]
@@ -250,5 +261,5 @@ class CloudSurvey:
         measure = in_pieces(lambda a, b: nearness(self.profiles[a], self.profiles[b]))
         return [Likeness(measure, most_members=MOST_SCANS)]
 
-    def preprocessing(self, train: Sequence[int]) -> CloudFormat:
+    def fitted(self, train: Sequence[int]) -> ShapeKind:
         return self.chosen

@@ -1,12 +1,11 @@
 """Which parts each category of shape has. A shape is scored over its own category's parts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
-from typing import NamedTuple
 
-from partwhole.data import CloudFormat, Collection
+from partwhole.data import Collection
 from partwhole.data.collection import natural_order
+from partwhole.data.kinds.shapes import ShapeKind
 from partwhole.data.leakage.groups import components, sharing
 from partwhole.errors import DataError, SettingError
 
@@ -14,16 +13,13 @@ MOST_ABSENT = 0.15
 """The share of a guessed category's parts that its shapes may lack, each of which scores 1."""
 
 
-class Parts(NamedTuple):
-    clouds: CloudFormat
-    classes: list[str]
-    categories: tuple[int, ...]
-    """For each of the classes."""
+def find_parts(
+    clouds: ShapeKind, data: Collection, given: Sequence[int]
+) -> tuple[list[str], tuple[int, ...], list[str]]:
+    """The classes, the category of each, and where categories reuse a part's name, each one's name.
 
-
-def find_parts(clouds: CloudFormat, data: Collection, given: Sequence[int]) -> Parts:
-    """The categories are those `given`, or the shapes' classes, or else guessed from the parts."""
-    clouds = replace(clouds, per_point=True)
+    The categories are those `given`, or the shapes' classes, or else guessed from the parts.
+    """
     shapes = [frozenset(labels) for labels in clouds.point_labels(data)]
     names = sorted(frozenset().union(*shapes), key=natural_order)
     if len(names) < 2:
@@ -31,19 +27,16 @@ def find_parts(clouds: CloudFormat, data: Collection, given: Sequence[int]) -> P
     if given and len(given) != len(names):
         raise SettingError(f"--model.categories needs a number for each of the parts {names}.")
     if given or not data.is_labelled:
-        return Parts(clouds, names, _numbered(given or _guessed(shapes, names, data.name)))
+        return names, _numbered(given or _guessed(shapes, names, data.name)), []
     pairs = {
         (str(i.label), name) for i, own in zip(data.items, shapes, strict=True) for name in own
     }
     if len(pairs) == len(names):
         owners = {name: category for category, name in pairs}
-        return Parts(clouds, names, _numbered([owners[name] for name in names]))
+        return names, _numbered([owners[name] for name in names]), []
     ordered = sorted(pairs, key=lambda pair: [*map(natural_order, pair)])
-    return Parts(
-        replace(clouds, parts=[name for _, name in ordered]),
-        [f"{category}/{name}" for category, name in ordered],
-        _numbered([category for category, _ in ordered]),
-    )
+    classes = [f"{category}/{name}" for category, name in ordered]
+    return classes, _numbered([key for key, _ in ordered]), [name for _, name in ordered]
 
 
 def _numbered(keys: Sequence[object]) -> tuple[int, ...]:

@@ -1,20 +1,27 @@
-"""Pictures of point clouds, and of how scores fall when clouds are disturbed."""
+"""Colours for groups, and pictures of point clouds."""
 
-from collections.abc import Iterator
 from itertools import product
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from partwhole.data import Batch
-from partwhole.figures import Sheet, palette
 from partwhole.geometry.scenes import UPRIGHT, rotations
 
 SIDE = 128
 
 
-def draw(
+def palette(indices: Int[Tensor, "*batch"]) -> Float[Tensor, "*batch 3"]:
+    """An RGB colour for each index, the most distinct first. A negative index is grey."""
+    from matplotlib import colormaps
+
+    paired, more = (colormaps[name](range(20))[:, :3].tolist() for name in ("tab20", "tab20b"))
+    del paired[14:16]  # The greys.
+    colours = torch.tensor(paired[::2] + paired[1::2] + more[2::4] + more[3::4] + more[1::4])
+    return colours.to(indices.device)[indices % len(colours)].where(indices[..., None] >= 0, 0.5)
+
+
+def draw_clouds(
     clouds: Float[Tensor, "batch points dim"], groups: Int[Tensor, "batch points"] | None = None
 ) -> Float[Tensor, "batch 3 height width"]:
     """Dots on white, from the front and above. Far points are paler."""
@@ -33,12 +40,3 @@ def draw(
         colours.take_along_dim(order[..., None], 1), (0, 0, 0, 1), value=1
     )
     return torch.unflatten(ranked.take_along_dim(shown[..., None], 1).mT, 2, (SIDE, SIDE))
-
-
-def segmentations(batch: Batch, owners: Tensor | None) -> Iterator[Sheet]:
-    rows = []
-    for some in torch.arange(len(batch.inputs)).split(10):
-        for name, labels in ("true", batch.labels), ("predicted", owners):
-            assert labels is not None
-            rows.append((name, draw(batch.inputs[some], labels[some])))
-    yield Sheet("Segmentations", "Each part has a colour.", rows, side=88)

@@ -1,21 +1,16 @@
 """Writing labelled point clouds."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from partwhole.data import Source
-from partwhole.errors import RunError
-from partwhole.figures import palette
-from partwhole.files import require_new, write_file
-from partwhole.runs.run import Run, Segmentation
-
-log = logging.getLogger("partwhole")
+from partwhole.data import Array
+from partwhole.data.drawing import palette
 
 PROPERTIES = {
     "x": "<f8",
@@ -27,6 +22,12 @@ PROPERTIES = {
     "label": "<i4",
 }
 PLY_TYPES = {"<f8": "double", "u1": "uchar", "<i4": "int"}
+
+
+class Segmentation(NamedTuple):
+    id: str | int
+    points: Array
+    labels: Array
 
 
 def labelled_ply(shape: Segmentation, parts: Sequence[str]) -> bytes:
@@ -57,14 +58,3 @@ def file_names(ids: Sequence[str | int]) -> list[str]:
     return [
         f"{s}.ply" if counts[s.casefold()] == 1 else f"{s}.{at}.ply" for at, s in enumerate(stems)
     ]
-
-
-def write_segmentations(out: Path, run: Run, source: Source) -> None:
-    paths = [out] if out.suffix.lower() == ".ply" else [out / n for n in file_names(source.ids)]
-    if len(set(paths)) != len(source):
-        raise RunError(f"{len(source):,} shapes need a file name each. Give --out a folder.")
-    for path in paths:
-        require_new(path, ".ply")
-    for path, shape in zip(paths, run.segment(source), strict=True):
-        write_file(path, labelled_ply(shape, run.classes))
-    log.info("Wrote %s labelled clouds to %s", f"{len(paths):,}", out)

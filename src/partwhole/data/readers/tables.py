@@ -1,0 +1,160 @@
+"""The cells of separated text. Labels, texts, signals and rows of points all come this way."""
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from partwhole.data.collection import Array
+from partwhole.data.readers.quotes import records
+from partwhole.errors import DataError, SettingError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+TABLES = (".csv", ".tsv", ".txt")
+LINES_SNIFFED = 100
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of any widths, laid end to end. None is blank, and no cell has spaces around it."""
+
+    cells: "pl.Series"
+    widths: Array
+    lines: Array
+    """The line of the file that each starts on, from 1."""
+    separator: str
+
+    @classmethod
+    def of(cls, text: str, separator: str, path: Path, *, is_guess: bool = False) -> "Rows":
+        import polars as pl
+
+        if '"' in text:
+            lines, quoted = zip(*records(text, separator, path, is_guess=is_guess), strict=True)
+            rows = pl.Series([cells or [""] for cells in quoted], dtype=pl.List(pl.String))
+        else:
+            rows = pl.Series(text.split("\n"))
+            if separator == " ":
+                rows = rows.str.strip_chars().str.replace_all("  +", " ")
+            lines, rows = tuple(range(1, len(rows) + 1)), rows.str.split(separator)
+        widths = rows.list.len().to_numpy().astype(int)
+        found = cls(rows.explode().str.strip_chars(), widths, np.array(lines), separator)
+        # A table that was copied from a chat or a README has a fence.
+        is_fence = found.cells.gather(found.starts).str.contains(r"^```\w*$").to_numpy()
+        return found.where(found.filled > is_fence)
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def __getitem__(self, at: int) -> list[str]:
+        return self.cells.slice(int(self.starts[at]), int(self.widths[at])).to_list()
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.append(0, self.widths.cumsum())[:-1]
+
+    @cached_property
+    def places(self) -> Array:
+        """The column of each cell."""
+        return np.asarray(np.arange(len(self.cells)) - self.starts.repeat(self.widths))
+
+    @cached_property
+    def is_filled(self) -> Array:
+        return (self.cells != "").to_numpy()
+
+    @property
+    def filled(self) -> Array:
+        return self.count(self.is_filled)
+
+    @cached_property
+    def is_comma_decimal(self) -> Array:
+        return self.cells.str.contains(r",\d").to_numpy()
+
+    @cached_property
+    def numbers(self) -> "pl.Series":
+        """Null for a cell that is no number. A comma may be the decimal mark."""
+        has_commas = self.is_comma_decimal.any()
+        cells = self.cells.str.replace(r",(\d)", ".$1") if has_commas else self.cells
+        return cells.cast(float, strict=False)
+
+    @cached_property
+    def is_number(self) -> Array:
+        return self.numbers.is_not_null().to_numpy()
+
+    def count(self, marks: Array) -> Array:
+        """How many of each row's cells are marked."""
+        return np.add.reduceat(marks, self.starts, dtype=int)
+
+    def column(self, at: int) -> list[str]:
+        """Empty where a row is too short."""
+        cells = self.cells.gather(self.starts + np.minimum(at, self.widths - 1))
+        return cells.scatter(np.flatnonzero(self.widths <= at), "").to_list()
+
+    def where(self, is_kept: Array) -> "Rows":
+        cells = self.cells.filter(is_kept.repeat(self.widths))
+        return Rows(cells, self.widths[is_kept], self.lines[is_kept], self.separator)
+
+    def below(self, line: int, *headers: list[str]) -> "Rows":
+        """The rows after a line, but for those that repeat a header."""
+        is_kept = self.lines > line
+        for header in filter(None, headers):
+            alike = np.flatnonzero((self.cells.gather(self.starts) == header[0]).to_numpy())
+            is_kept[[at for at in alike.tolist() if self[at] == header]] = False
+        return self.where(is_kept)
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A file that has been read. Its separator is the one that shows what a layout looks for."""
+
+    path: Path
+    text: str
+    tops: dict[str, Rows] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, encoding: str | None) -> "TextTable":
+        return cls(path, read_text(path, encoding).replace("\r\n", "\n").replace("\r", "\n"))
+
+    @cached_property
+    def _top(self) -> str:
+        return "\n".join(self.text.split("\n", LINES_SNIFFED)[:LINES_SNIFFED])
+
+    def sniff(self, separators: str, merit: Callable[[Rows], Any]) -> Rows:
+        """The first rows, under the first of the separators that gives them the most merit."""
+        present = [mark for mark in separators if mark in self._top] or separators[:1]
+        for mark in {*present} - self.tops.keys():
+            self.tops[mark] = Rows.of(self._top, mark, self.path, is_guess=True)
+        return max(map(self.tops.__getitem__, present), key=merit)
+
+    def rows(self, separator: str) -> Rows:
+        return Rows.of(self.text, separator, self.path)
+
+    @cached_property
+    def _plain(self) -> "TextTable":
+        """With ordinary digits and signs."""
+        return TextTable(self.path, unicodedata.normalize("NFKC", self.text).replace("−", "-"))
+
+    def top_of_numbers(self) -> Rows:
+        return self._plain.sniff(";|\t, ", lambda rows: rows.is_number.sum())
+
+    def rows_of_numbers(self) -> Rows:
+        return self._plain.rows(self.top_of_numbers().separator)
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    try:
+        return path.read_bytes().decode(encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError as error:
+        raise SettingError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from error
+    except UnicodeError as error:
+        raise DataError(
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
+            "encoding, such as --data.encoding cp1252 or --data.encoding utf-16."
+        ) from error
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error

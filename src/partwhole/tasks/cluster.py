@@ -1,0 +1,95 @@
+"""Sorting items into clusters, without labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from partwhole.data import Source
+from partwhole.data.source import spaced
+from partwhole.evaluation.classification import accuracy, majority
+from partwhole.evaluation.clustering import cluster_accuracy, contingency, kmeans, shuffled_accuracy
+from partwhole.evaluation.probes import linear_probe
+from partwhole.figures import Counts, Figure, Sheet
+from partwhole.figures.items import embedding_map
+from partwhole.tasks.base import Evaluation, Metrics, Task, TrainingSplit
+from partwhole.tasks.passes import Pass
+
+ITEMS_FOR_KMEANS, ITEMS_FOR_PROBE = 6000, 20_000
+ONE_CLASS = "There is no score by labels, because these items are all of one class."
+
+
+@dataclass(frozen=True)
+class Cluster(Task):
+    """It fits the `centres` and `spread` of a `Clusterer`, by k-means on training embeddings."""
+
+    clusters: int = 0
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return [f"cluster-{index}" for index in range(self.clusters)]
+
+    def settle(self, model: Any, train: Source) -> None:
+        points = _points(Pass(model, train.sample(max(ITEMS_FOR_KMEANS, 20 * self.clusters))))
+        model.centres.copy_(centres := kmeans(points, self.clusters))
+        model.spread.copy_(torch.cdist(points, centres).amin(1).square().mean().clamp_min(1e-12))
+
+    def examine(self, model: Any, source: Source) -> Pass:
+        return Pass(model, source, model.assess)
+
+    def validate(self, held: Pass) -> Metrics:
+        losses = held.inferred.losses
+        return {} if losses is None else {"image_loss": float(losses.double().mean())}
+
+    def evaluate(self, held: Pass, train: TrainingSplit) -> Evaluation:
+        if (labels := held.source.labels) is None:
+            return self.validate(held)
+        baselines = {"majority": majority(labels)}
+        if baselines["majority"] == 1:
+            return {**self.validate(held), "baselines": baselines, "note": ONE_CLASS}
+        points, clusters = _points(held), held.scores.argmax(1)
+        metrics = {"cluster_accuracy": cluster_accuracy(clusters, labels)}
+        baselines["shuffled"] = shuffled_accuracy(clusters, labels, held.source.groups)
+        if len(labels) >= self.clusters:
+            refitted = torch.cdist(points, kmeans(points, self.clusters)).argmin(1)
+            metrics["refit_cluster_accuracy"] = cluster_accuracy(refitted, labels)
+        if (
+            (known := train()) is not None
+            and known.labels is not None
+            and majority(known.labels) < 1
+        ):
+            some = Pass(held.model, known.sample(ITEMS_FOR_PROBE))
+            predicted = linear_probe(_points(some), some.truth, points, 300, strength=1)
+            metrics["probe_accuracy"] = accuracy(predicted, labels)
+        return {**metrics, **self.validate(held), "baselines": baselines}
+
+    def figures(self, held: Pass) -> Iterator[Figure]:
+        yield from super().figures(held)
+        source, points, clusters, rows = held.source, _points(held), held.scores.argmax(1), []
+        distance = (points - held.model.centres.cpu()[clusters]).norm(dim=1)
+        for cluster in clusters.unique().tolist()[:60]:
+            members = (clusters == cluster).nonzero()[:, 0]
+            shown = members[distance[members].argsort()][spaced(len(members), 14)]
+            rows.append(
+                (
+                    f"cluster-{cluster} ({len(members):,})",
+                    source.kind.drawn(source.batch(shown).inputs),
+                )
+            )
+        caption = "Each row samples a cluster evenly, from its most typical member to its least."
+        yield Sheet("Clusters", caption, rows)
+        if source.labels is None or not (names := source.classes):
+            yield embedding_map(source, points, clusters, self.labels, "cluster")
+            return
+        caption = "Each row is a class, and each column a cluster. Training saw no labels."
+        counts = contingency(source.labels, clusters, (len(names), self.clusters))
+        yield Counts(
+            "Classes against clusters", caption, counts, names, [*map(str, range(self.clusters))]
+        )
+        yield embedding_map(source, points, source.labels, names, "class")
+
+
+def _points(seen: Pass) -> Tensor:
+    return cast(Tensor, seen.model.position(seen.inferred.embedding))

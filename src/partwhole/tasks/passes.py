@@ -1,0 +1,79 @@
+"""Items on their way through a network, which they take once."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from partwhole.data import Source
+from partwhole.data.source import sampled
+from partwhole.distributed import current_processes
+
+
+class Inference(NamedTuple):
+    scores: Tensor
+    """[batch, len(task.labels)]. The highest is the prediction. A task may have no labels."""
+    embedding: Tensor
+    owners: Tensor | None = None
+    """From a model that labels points: [batch, points] of indices into the labels, or -1."""
+    losses: Tensor | None = None
+    """[batch]: how badly each item is explained, from a model that is measured by that."""
+
+
+class Pass:
+    """What a model makes of some items. It is worked out when first asked for, and then kept."""
+
+    def __init__(
+        self, model: Any, source: Source, infer: Callable[[Tensor], Inference] | None = None
+    ) -> None:
+        self.model, self.source, self._infer = model, source, infer or model.infer
+
+    @cached_property
+    @torch.no_grad()
+    def inferred(self) -> Inference:
+        """Several processes take the batches in turn, and all get all."""
+        processes, source, whole = current_processes(), self.source, list[Any]()
+        batches = torch.arange(len(source)).split(source.comfortable_batch)
+        # A process with no batch of its own still needs the shapes.
+        for indices in batches[processes.rank :: processes.size] or [batches[0][:1]]:
+            inferred = self._infer(source.batch(indices).inputs)
+            whole = whole or [
+                None if t is None else torch.zeros(len(source), *t.shape[1:], dtype=t.dtype)
+                for t in inferred
+            ]
+            for rows, some in zip(whole, inferred, strict=True):
+                if some is not None and processes.rank < len(batches):
+                    rows[indices] = some.cpu()
+        return Inference._make(None if rows is None else processes.total(rows) for rows in whole)
+
+    @property
+    def scores(self) -> Tensor:
+        return self.inferred.scores
+
+    @property
+    def owners(self) -> Tensor:
+        assert self.inferred.owners is not None
+        return self.inferred.owners
+
+    @property
+    def truth(self) -> Tensor:
+        """The labels of items that are known to have them."""
+        assert self.source.labels is not None
+        return self.source.labels
+
+    def subset(self, indices: Tensor) -> "Pass":
+        some = Pass(self.model, self.source.subset(indices), self._infer)
+        if "inferred" in vars(self):
+            some.inferred = Inference._make(
+                None if t is None else t[indices] for t in self.inferred
+            )
+        return some
+
+    def sample(self, most: int) -> "Pass":
+        return self if len(self.source) <= most else self.subset(sampled(len(self.source), most))
+
+    def instead(self, inputs: Tensor) -> "Pass":
+        """The same items and labels, with other inputs."""
+        return Pass(self.model, self.source.holding(inputs))
