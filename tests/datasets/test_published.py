@@ -123,9 +123,16 @@ def test_a_download_is_checked_unpacked_and_kept(site, archive, monkeypatch, met
     assert len(open_data("cifar10", ImageKind)) == 6
 
 
-@pytest.mark.parametrize(("file", "message"), [("c.tar.gz", "checksum"), ("gone.gz", "404")])
-def test_a_failed_download_leaves_nothing(site, archive, monkeypatch, file, message):
-    monkeypatch.setitem(named.DOWNLOADS, "cifar10", named.Download(site[1], {file: "md5:00"}))
+@pytest.mark.parametrize(
+    ("file", "checksum", "message"),
+    [
+        ("c.tar.gz", "md5:00", "does not match"),
+        ("c.tar.gz", "raw-md5:00", "checksum"),
+        ("gone.gz", "md5:00", "404"),
+    ],
+)
+def test_a_failed_download_leaves_nothing(site, archive, monkeypatch, file, checksum, message):
+    monkeypatch.setitem(named.DOWNLOADS, "cifar10", named.Download(site[1], {file: checksum}))
     with pytest.raises(DataError, match=f"(?s){message}.*yourself"):
         open_data("cifar10", ImageKind)
     assert not list((named.data_home() / "cifar10").iterdir())

@@ -1,11 +1,7 @@
 """The data sets that have a name: where they are kept, and how they are fetched."""
 
-import gzip
-import hashlib
 import logging
-import tarfile
 import tempfile
-import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,11 +15,15 @@ from partwhole.data.layouts.folders import read_folder
 from partwhole.data.layouts.place import Place
 from partwhole.datasets.constellations import read_constellations
 from partwhole.datasets.digits import mnist_affine, multimnist
-from partwhole.datasets.published import FASHION_TEST_LABELS_MD5, NORB_STEMS, published_items
+from partwhole.datasets.published import (
+    FASHION_TEST_LABELS_MD5,
+    NORB_STEMS,
+    published_items,
+    raw_md5,
+)
 from partwhole.datasets.rendering import read_solids
 from partwhole.datasets.solid_parts import read_solid_parts
 from partwhole.errors import DataError
-from partwhole.files import write_file
 from partwhole.settings import DataSettings
 
 log = logging.getLogger("partwhole")
@@ -51,7 +51,7 @@ DOWNLOADS = {
             "train-images-idx3-ubyte.gz": "raw-md5:f4a8712d7a061bf5bd6d2ca38dc4d50a",
             "train-labels-idx1-ubyte.gz": "raw-md5:9018921c3c673c538a1fc5bad174d6f9",
             "t10k-images-idx3-ubyte.gz": "raw-md5:8181f5470baa50b63fa0f6fddb340f0a",
-            "t10k-labels-idx1-ubyte.gz": f"raw-md5:{FASHION_TEST_LABELS_MD5}",
+            "t10k-labels-idx1-ubyte.gz": FASHION_TEST_LABELS_MD5,
         },
     ),
     "cifar10": Download(
@@ -121,51 +121,26 @@ def _download(download: Download, folder: Path) -> None:
     """Nothing appears in `folder` until every file has arrived and passed its check."""
     import pooch
 
-    folder.mkdir(parents=True, exist_ok=True)
+    pooch.get_logger().setLevel("WARNING")
+    (folder := folder.absolute()).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".download", dir=folder) as scratch:
         for name, checksum in download.checksums.items():
-            url, path = download.site + name, folder / name
-            if not path.exists():
+            url, is_raw = download.site + name, checksum.startswith("raw-md5:")
+            if not (is_here := (folder / name).exists()):
                 log.info("Downloading %s", url)
-                path = Path(scratch, name)
+            unpack = {"tar.gz": pooch.Untar, "zip": pooch.Unzip}.get(name.partition(".")[2])
+            home, known = folder if is_here else Path(scratch), None if is_raw else checksum
             try:
-                if not path.exists():
-                    pooch.HTTPDownloader()(url, str(path), None)
-                _verify(path, checksum)
-            except (OSError, EOFError) as error:
+                pooch.retrieve(url, known, name, home, unpack and unpack(extract_dir=scratch))
+                if is_raw and (found := raw_md5(home / name)) != checksum:
+                    raise ValueError(f"its checksum is {found}, not the published {checksum}")
+            except (OSError, EOFError, ValueError) as error:
                 raise DataError(
                     f"Cannot get {url} ({error}).\n"
                     f"Download {', '.join(download.checksums)} yourself, and put them in {folder}."
                 ) from error
-            if name.endswith(".tar.gz"):
-                _unpack(path, Path(scratch))
-            elif name.endswith(".zip"):
-                with zipfile.ZipFile(path) as zipped:  # It keeps members below the folder.
-                    meshes = [
-                        n
-                        for n in zipped.namelist()
-                        if n.startswith(path.stem) and n.endswith(".off")
-                    ]
-                    zipped.extractall(scratch, meshes)
         for path in Path(scratch).iterdir():
             path.replace(folder / path.name)
-
-
-def _verify(path: Path, checksum: str) -> None:
-    method, expected = checksum.split(":")
-    with (gzip.open if method.startswith("raw-") else open)(path, "rb") as file:
-        digest = hashlib.new(method.removeprefix("raw-"), usedforsecurity=False)
-        found = hashlib.file_digest(file, lambda: digest).hexdigest()
-    if found != expected:
-        raise OSError(f"its checksum is {found}, not the published {expected}")
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    """Write the archive's files into `folder` itself, whatever paths it gives them."""
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            if member.isfile() and (file := tar.extractfile(member)):
-                write_file(folder / Path(member.name).name, file.read())
 
 
 def _read_affnist() -> list[Item]:

@@ -16,7 +16,7 @@ from partwhole.data.layouts.arrays import read_arrays
 from partwhole.data.layouts.place import Place
 from partwhole.errors import DataError
 
-FASHION_TEST_LABELS_MD5 = "15d484375f8d13e6eb1aabb0c3f46965"
+FASHION_TEST_LABELS_MD5 = "raw-md5:15d484375f8d13e6eb1aabb0c3f46965"
 FASHION = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")  # noqa: SIM905
 CIFAR = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 NORB = ["animal", "human", "airplane", "truck", "car"]
@@ -37,6 +37,10 @@ def unzipped(path: Path) -> bytes:
             if len(pieces) * PIECE > LARGEST_UNZIPPED:
                 raise ValueError("it unpacks to over 1 GB, which no published file does")
     return b"".join(pieces)
+
+
+def raw_md5(path: Path) -> str:
+    return f"raw-md5:{hashlib.md5(unzipped(path), usedforsecurity=False).hexdigest()}"
 
 
 def _find(folder: Path, name: str) -> Path:
@@ -91,8 +95,7 @@ def read_idx(folder: Path) -> list[Item]:
     for split, stem in ("train", "train"), ("test", "t10k"):
         arrays[f"x_{split}"] = _parse(_find(folder, f"{stem}-images-idx3-ubyte"), _idx)
         arrays[f"y_{split}"] = _parse(_find(folder, f"{stem}-labels-idx1-ubyte"), _idx)
-    labels = hashlib.md5(unzipped(_find(folder, "t10k-labels-idx1-ubyte")), usedforsecurity=False)
-    is_fashion = labels.hexdigest() == FASHION_TEST_LABELS_MD5
+    is_fashion = raw_md5(_find(folder, "t10k-labels-idx1-ubyte")) == FASHION_TEST_LABELS_MD5
     return read_arrays(arrays, str(folder), FASHION if is_fashion else None)
 
 
