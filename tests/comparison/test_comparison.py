@@ -163,3 +163,9 @@ def test_what_cannot_train_is_refused_before_anything_is_written():
         with pytest.raises(pw.SettingError, match=message):
             pw.compare(shapes(60), models=models, steps=1)
     assert not Path("runs").exists()
+
+
+def test_classes_with_fewer_items_than_folds_are_spread_over_them():
+    data = open_data((shapes(40)[0], np.arange(40) % 10), ImageKind)
+    for split in cross_validation(data, np.empty((0, 2), int), 0, 5):
+        assert len(split.test) == len({at % 10 for at in split.test}) >= 7

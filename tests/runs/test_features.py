@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from samples import shapes, train_tiny, write_folder
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import partwhole as pw
@@ -22,12 +22,21 @@ def aet(tmp_path_factory):
     return train_tiny("aet", shapes(60)[0], out=tmp_path_factory.mktemp("aet"))
 
 
-def test_the_linear_probe_is_logistic_regression():
-    x, y = torch.randn(300, 8), torch.randint(3, (300,))
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_linear_probe_minimises_the_loss_that_it_states(classes):
+    x, y = torch.randn(400, 8).double(), torch.randint(classes, (400,))
     x[:, 0] += y
-    unit = (x - x[:200].mean(0)) / x[:200].std(0, correction=0)
-    want = LogisticRegression(tol=1e-8).fit(unit[:200], y[:200]).predict(unit[200:])
-    assert linear_probe(x[:200] * 50, y[:200], x[200:] * 50).tolist() == want.tolist()
+    y[:40] *= torch.rand(40) < 0.6  # Unequal classes, so that the strength shows in the labels.
+    unit = (x - x[:40].mean(0)) / x[:40].std(0, correction=0)
+    layer = torch.nn.Linear(8, classes).double()
+    optimizer = torch.optim.SGD(layer.parameters(), 0.01)
+    for _ in range(2000):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(layer(unit[:40]), y[:40], reduction="sum")
+        (loss + 30 * layer.weight.square().sum() / 2).backward()
+        optimizer.step()
+    found = linear_probe(x[:40] * 50, y[:40], x[40:] * 50, strength=30)
+    assert (found == layer(unit[40:]).argmax(1)).float().mean() > 0.99
 
 
 def test_neighbours_in_blocks_are_scikit_learns():

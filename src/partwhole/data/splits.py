@@ -184,6 +184,8 @@ def cross_validation(
     before: Array | None = None,
 ) -> list[Split]:
     """`count` stratified folds that keep groups whole. Each new item is tested in one."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
     ties = Ties(collection, copies, families, before)
     strata = ties.strata(list(range(len(collection))), seed)
     fresh = [[bundle.members for bundle in stratum if not bundle.exposure] for stratum in strata]
@@ -192,20 +194,16 @@ def cross_validation(
             f"{collection.name} has too few distinct items for {count} folds: {found}, counting "
             f"copies, groups and families once. It needs {2 * count}."
         )
-    folds, sizes = {}, [0] * count
-    for stratum in fresh:
-        own = [0] * count
-        for members in sorted(stratum, key=len, reverse=True):
-            fold = folds[members[0]] = min(range(count), key=lambda at: (own[at], sizes[at]))
-            own[fold] += len(members)
-            sizes[fold] += len(members)
-    splits = []
-    for fold in range(count):
-        test = [at for stratum in fresh for m in stratum if folds[m[0]] == fold for at in m]
-        rest = [[b for b in stratum if folds.get(b.members[0]) != fold] for stratum in strata]
+    rows = [(at, n, members[0]) for n, own in enumerate(fresh) for members in own for at in members]
+    # Repeating every row keeps the proportions, and lets a class have fewer items than folds.
+    items, classes, groups = np.tile(rows, (count, 1)).T
+    splits, folds = [], StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    for _, held in folds.split(items, classes, groups):
+        test = set(items[held].tolist())
+        rest = [[b for b in stratum if b.members[0] not in test] for stratum in strata]
         if not (validation := _deal([*filter(None, rest)], {"validation": 0.1})["validation"]):
             raise DataError(f"{collection.name} has too few items in each class for {count} folds.")
-        splits.append(ties.split(validation, test))
+        splits.append(ties.split(validation, [*test]))
     return splits
 
 

@@ -1,8 +1,11 @@
 """How much labels can read from frozen features."""
 
+import warnings
+
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 GRID = 4
@@ -28,26 +31,18 @@ def linear_probe(
     The loss is the summed cross-entropy plus λ |W|² / 2. Unless `strength` gives it, λ is a
     tenth of the number of features and at least 1, so that wide features do not overfit.
     """
-    classes, targets = labels.unique(return_inverse=True)
-    deviation, mean = torch.std_mean(train, 0, correction=0)
-    deviation = deviation.where(deviation > 1e-6 * deviation.max(), torch.inf)
-    known = (train - mean).div_(deviation)
-    weight, bias = known.new_zeros(known.shape[1], len(classes)), known.new_zeros(len(classes))
-    penalty = (strength or max(1, known.shape[1] / 10)) / len(known)
-    marks = F.one_hot(targets, len(classes))
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
 
-    def closure() -> Tensor:
-        logits = torch.addmm(bias, known, weight)
-        errors = (logits.softmax(1) - marks) / len(known)
-        weight.grad, bias.grad = (errors.T @ known).T.contiguous() + penalty * weight, errors.sum(0)
-        return F.cross_entropy(logits, targets) + penalty * weight.square().sum() / 2
-
-    search = torch.optim.LBFGS(
-        [weight, bias], max_iter=iterations, history_size=20, line_search_fn="strong_wolfe"
-    )
-    search.step(closure)
-    predicted: Tensor = classes[torch.addmm(bias, (queries - mean) / deviation, weight).argmax(1)]
-    return predicted
+    if len(classes := labels.unique()) == 1:
+        return classes.expand(len(queries))
+    # Two classes get one column of weights, which costs twice what a softmax's two would.
+    inverse = (1 + (len(classes) == 2)) / (strength or max(1, train.shape[1] / 10))
+    probe = make_pipeline(StandardScaler(), LogisticRegression(C=inverse, max_iter=iterations))
+    # It stops at its budget. A second pool of threads would only contend with the first.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore"):
+        return torch.from_numpy(probe.fit(train.numpy(), labels.numpy()).predict(queries.numpy()))
 
 
 def cross_validated_accuracy(
