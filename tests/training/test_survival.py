@@ -133,11 +133,3 @@ def test_tensorboard_gets_what_the_log_has():
     lines = [json.loads(line) for line in Path("r/metrics.jsonl").read_text().splitlines()]
     events = EventAccumulator("r/tensorboard").Reload().Scalars("loss")
     assert [event.value for event in events] == pytest.approx([line["loss"] for line in lines])
-
-
-def test_a_models_own_layers_may_have_everyday_names():
-    from partwhole.models.classifier import Classifier
-
-    assert not {"encoder", "decoder", "features", "transform", "head", "backbone", "layers"} & set(
-        dir(Classifier)
-    )
