@@ -7,6 +7,7 @@ that have no run yet. Never change a run that is there.
 import json
 import shutil
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ from samples import TINY, tiny_data, train_tiny, write_folder
 import partwhole as pw
 from partwhole.models import model_names
 from partwhole.models.base import count_parameters
-from partwhole.runs.migrations import FORMAT_VERSION
+from partwhole.runs.migrations import FORMAT_VERSION, migrate
+from partwhole.settings import setting_names
 
 STORED = Path(__file__).parents[1] / "stored"
 RUNS = sorted(path.parent for path in STORED.glob("*/*/run.json"))
@@ -62,6 +64,19 @@ def test_a_stored_run_still_knows_what_it_learned(path):
     split = run.record.split
     assert not any(unseen[at] for at in split.train)
     assert split.test and all(unseen[at] for at in split.test)
+
+
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_no_setting_of_a_stored_run_comes_from_todays_defaults(path):
+    """A setting that is new, or a recipe that changes, needs its earlier value in a migration."""
+    record, document = pw.load(path).record, json.loads((path / "run.json").read_text())
+    migrate(document, "", "")
+    for name, value in setting_names(record.settings).items():
+        table, _, field = name.rpartition(".")
+        if value is not None and not name.startswith("recipe."):
+            assert field in (document["config"][table] if table else document["config"])
+    recipes = json.loads((STORED / "recipes.json").read_text())
+    assert json.loads(json.dumps(asdict(record.settings.recipe))) == recipes[path.stem]
 
 
 def test_format_1_still_finds_its_split_beside_files_that_it_left_out():
