@@ -59,7 +59,10 @@ def test_the_reference_names_everything_public():
     assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
 
 
-def test_the_example_model_is_short():
+def test_the_example_model_learns_digits_and_reports(monkeypatch):
+    monkeypatch.setattr(models, "_systems", dict(models._systems))
     text = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-    (example,) = (e for e in re.findall(r"```python\n(.*?)```", text, re.DOTALL) if "System(" in e)
-    assert len(example.splitlines()) < 80 and "run.report()" in example
+    (example,) = (e for e in re.findall(r"```python\n(.*?)```", text, re.DOTALL) if "Linear(" in e)
+    exec(example, names := {"__name__": "__main__"})
+    assert names["run"].evaluate()["accuracy"] > 0.8
+    assert "Worst mistakes" in (names["run"].path / "report.html").read_text(encoding="utf-8")

@@ -162,7 +162,9 @@ def test_search_lists_the_query_first(command):
     status, out, _ = command("search RUN DATA/box/1.png --in DATA --count 3 --json")
     matches = json.loads(out)
     assert (status, len(matches), Path(matches[0]["id"]).name) == (0, 3, "1.png")
-    assert {Path(match["id"]).parent.name for match in matches} == {"box"}
+    assert {(Path(match["id"]).parent.name, match["label"]) for match in matches} == {
+        ("box", "box")
+    }
 
 
 def test_inspect_counts_and_draws(command):

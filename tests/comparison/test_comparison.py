@@ -106,13 +106,15 @@ def test_uniform_routing_and_a_baseline_always_take_part(kind, data, written, na
     assert any(entrant.is_uniform for entrant in entrants)
 
 
-def test_random_labels_have_no_winner():
-    labels = np.random.default_rng(0).integers(0, 2, 60)
-    results = pw.compare((waves(60, 16)[0], labels), models=SMALL, seeds=2, steps=4, quiet=True)
-    assert results["winner"] is None and results["verdict"].startswith("No difference")
-    assert (
-        results["count"] == 60 and len(list(Path("runs").glob("*/*/seed-*-fold-*/run.json"))) == 30
-    )
+@pytest.mark.parametrize("is_planted", [True, False])
+def test_one_budget_finds_a_planted_winner_and_none_among_random_labels(is_planted):
+    x, y = waves(60, 16)
+    labels = y if is_planted else np.random.default_rng(0).permutation(y)
+    models = [f"{SMALL[0]}:lr=1e-9:uniform", "cnn:stem=5/2x8:hidden=16:lr=0.03"]
+    results = pw.compare((x, labels), models=models, seeds=2, steps=25, quiet=True)
+    assert results["winner"] == (models[1] if is_planted else None)
+    assert results["verdict"].startswith("No difference") != is_planted
+    assert results["count"] == 60 and len([*Path("runs").glob("*/*/seed-*-fold-*/run.json")]) == 20
 
 
 def test_it_goes_on_after_a_stop_and_finds_a_real_winner(monkeypatch, capsys):

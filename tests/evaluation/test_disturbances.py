@@ -59,10 +59,24 @@ def test_a_classifier_of_bars_and_posts_fails_a_quarter_turn(trained, capsys):
 
 
 @pytest.mark.parametrize(("name", "curves"), [("scae", 4), ("aet", 0)])
-def test_models_without_labels_are_measured_too(name, curves):
-    results = train_tiny(name, shapes(80)[0]).evaluate(equivariance=True)
-    assert 0 <= results["shift_pose_r2"] <= 1
-    assert [curve["metric"] for curve in results["curves"].values()] == ["unchanged"] * curves
+def test_without_labels_an_embedding_that_is_a_position_follows_shifts(name, curves, monkeypatch):
+    run = train_tiny(name, shapes(200)[0])
+    infer = run.model.infer
+
+    def centre_of_mass(images):
+        columns = (images > 0.9).sum((1, 2))
+        across = (columns * torch.arange(16)).sum(1, keepdim=True) / columns.sum(
+            1, keepdim=True
+        ).clamp_min(1)
+        return infer(images)._replace(embedding=across.expand_as(infer(images).embedding))
+
+    monkeypatch.setattr(run.model, "infer", centre_of_mass)
+    monkeypatch.setattr(run.model, "assess", centre_of_mass, raising=False)
+    results = run.evaluate(equivariance=True)
+    assert results["shift_pose_r2"] > 0.8 and results["shear_pose_r2"] < 0.3
+    assert [
+        (c["metric"], c["values"][0]) for c in results["curves"].values() if not c["amounts"][0]
+    ] == [("unchanged", 1)] * max(curves - 1, 0)
 
 
 def test_disturbed_images_are_not_read_as_ink_again():

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 
@@ -45,5 +47,14 @@ def test_a_parse_is_in_the_users_units(run):
 def test_every_preset_takes_constellations_with_empty_scenes(preset):
     sets, shapes = generate_constellations(80, seed=0)
     run = pw.train("ccae", (sets, shapes), preset=preset, steps=2, report=False)
-    assert 0 < run.evaluate()["point_accuracy"] <= 1
+    right = total = 0
+    for at in run.record.split.test:
+        owners = run.predict(sets[at])[0]["points"]
+        assert list(owners) == np.flatnonzero(sets[at, :, 2]).tolist()
+        right += max(
+            sum(owner == names[shapes[at, row]] for row, owner in owners.items())
+            for names in permutations(run.classes)
+        )
+        total += len(owners)
+    assert run.evaluate()["point_accuracy"] == pytest.approx(right / total)
     assert run.predict(np.zeros((3, 3)))[0]["points"] == {}

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -38,3 +39,22 @@ def test_other_groups_follow_torchs_adamw():
         for optimizer in optimizers:
             optimizer.step()
     assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("shape", [(6, 4, 3, 3), (20, 5)])
+def test_whole_muon_steps_against_a_singular_value_decomposition(shape):
+    """Newton-Schulz iteration is an odd polynomial of each singular value."""
+    weight = torch.randn(shape, dtype=torch.float64, requires_grad=True)
+    optimizer = MuonAdamW([{"params": [weight], "muon": True}], lr=0.1, weight_decay=0.05)
+    want, momentum = weight.detach().numpy().reshape(shape[0], -1).copy(), 0
+    for _ in range(3):
+        weight.grad = torch.randn_like(weight)
+        optimizer.step()
+        gradient = weight.grad.numpy().reshape(want.shape)
+        momentum = 0.9 * momentum + gradient
+        u, values, vh = np.linalg.svd(gradient + 0.9 * momentum, full_matrices=False)
+        values /= np.linalg.norm(values)
+        for _ in range(4):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        want = (1 - 0.1 * 0.05) * want - 0.1 * 0.2 * max(want.shape) ** 0.5 * (u * values) @ vh
+    assert weight.detach().numpy().reshape(want.shape) == pytest.approx(want, abs=1e-6)

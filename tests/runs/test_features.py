@@ -19,7 +19,7 @@ from partwhole.models.shared.encoders import named_layers
 
 @pytest.fixture(scope="module")
 def aet(tmp_path_factory):
-    return train_tiny("aet", shapes(60)[0], out=tmp_path_factory.mktemp("aet"))
+    return train_tiny("aet", shapes(60)[0], steps=40, out=tmp_path_factory.mktemp("aet"))
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -73,11 +73,11 @@ def test_each_probe_streams_a_folder_with_other_classes(aet, tmp_path, monkeypat
         images = np.random.default_rng(count).integers(0, 40, (count, 16, 16), np.uint8)
         images[::2, :, ::4] += 200
         write_folder(tmp_path / "d" / part, images, ["n01", "n02"] * (count // 2))
-    epochs = {"epochs": 2 if "nonlinear" in probe else 60} if probe in HEADS else {}
+    epochs = {"epochs": 8 if "nonlinear" in probe else 60} if probe in HEADS else {}
     scores = aet.evaluate(tmp_path / "d", probe=probe, **epochs)
     name = "knn_accuracy" if probe == "knn" else "probe_accuracy"
     assert (scores["split"], scores["count"]) == ("validation", 10)
-    assert f"untrained_{name}" in scores and scores[name] >= (0.5 if "nonlinear" in probe else 0.9)
+    assert f"untrained_{name}" in scores and scores[name] >= 0.9
 
 
 def test_any_model_is_probed_at_any_layer_on_unsplit_data(trained, tmp_path):
