@@ -96,10 +96,8 @@ def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
 
 def _leaks(checked: Checked, split: Split) -> tuple[int, list[dict[str, Any]]]:
     """How many held-out items are tied to the training split as it was given, and the problems."""
-    ties, held = (
-        Ties(checked.collection, checked.copies, checked.families, None),
-        split.test + split.validation,
-    )
+    ties = Ties(checked.collection, checked.copies, checked.families, None)
+    held = split.test + split.validation
     shared = sorted(set(held).difference(ties.apart(held, list(split.unused))))
     message = "Training leaves out the copies of these held-out items, and their groups."
     problems = [_problem("leak", message, checked.names(shared))] * bool(shared)

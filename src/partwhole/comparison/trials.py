@@ -127,10 +127,8 @@ class Trials:
 
 
 def _plan(entrant: Entrant, each: Round, checked: Checked) -> Job:
-    settings, data = (
-        replace(entrant.settings, seed=each.seed),
-        Surveyed(checked, each.split, entrant.before),
-    )
+    settings = replace(entrant.settings, seed=each.seed)
+    data = Surveyed(checked, each.split, entrant.before)
     return plan(entrant.model, "default", settings, data, usable_device(settings))
 
 

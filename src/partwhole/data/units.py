@@ -57,10 +57,8 @@ def _odd(
     """A flat item is the same in any units, and a channel that was always flat shows none."""
     low, high, least = np.array(limits, float).T
     spans, width = np.ptp(ranges, axis=2), np.where(high > low, high - low, np.inf)
-    offsets, shrinkage = (
-        ranges - ((low + high) / 2)[:, None],
-        least / np.where(spans, spans, np.inf),
-    )
+    offsets = ranges - ((low + high) / 2)[:, None]
+    shrinkage = least / np.where(spans, spans, np.inf)
     is_faint = (shrinkage > GROSS).any(1)
     is_odd = (abs(offsets).max(2) > GROSS * width / 2).any(1)
     if not may_be_faint or is_faint.mean() > 0.5:

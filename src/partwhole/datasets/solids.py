@@ -58,13 +58,11 @@ def chair(u: Draw) -> Iterator[Piece]:
 
 
 def lamp(u: Draw) -> Iterator[Piece]:
-    base, foot, pole, shade, tall = (
-        u(0.2, 0.5),
-        u(0.04, 0.2),
-        u(0.15, 0.8),
-        u(0.25, 0.6),
-        u(0.15, 0.5),
-    )
+    base = u(0.2, 0.5)
+    foot = u(0.04, 0.2)
+    pole = u(0.15, 0.8)
+    shade = u(0.25, 0.6)
+    tall = u(0.15, 0.5)
     radius, top = u(0.04, 0.1), 2 * foot + 2 * pole
     yield Piece("base", ROD_Z if u(0, 1) < 0.6 else BOX, (0, 0, foot), (base, base, foot))
     yield Piece("pole", ROD_Z, (0, 0, 2 * foot + pole), (radius, radius, pole))
@@ -132,13 +130,11 @@ def bottle(u: Draw) -> Iterator[Piece]:
 
 
 def guitar(u: Draw) -> Iterator[Piece]:
-    low, high, deep, neck, head = (
-        u(0.35, 0.6),
-        u(0.25, 0.4),
-        u(0.08, 0.2),
-        u(0.25, 0.7),
-        u(0.1, 0.25),
-    )
+    low = u(0.35, 0.6)
+    high = u(0.25, 0.4)
+    deep = u(0.08, 0.2)
+    neck = u(0.25, 0.7)
+    head = u(0.1, 0.25)
     top = low + 1.2 * high
     yield Piece("body", ROD_Y, (0, 0, 0), (low, deep, low))
     yield Piece("body", ROD_Y, (0, 0, top - high), (high, 0.99 * deep, high))

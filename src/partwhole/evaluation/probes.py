@@ -42,7 +42,8 @@ def linear_probe(
     probe = make_pipeline(StandardScaler(), LogisticRegression(C=inverse, max_iter=iterations))
     # It stops at its budget. A second pool of threads would only contend with the first.
     with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore"):
-        return torch.from_numpy(probe.fit(train.numpy(), labels.numpy()).predict(queries.numpy()))
+        probe.fit(train.numpy(), labels.numpy())
+    return torch.tensor(probe.predict(queries.numpy()))
 
 
 def cross_validated_accuracy(

@@ -82,10 +82,8 @@ def head_accuracy(
     recipe, size = Recipe("nesterov", 5e-4, schedule), max(min(size, len(train)), 2)
     shape = tuple(features(next(train.batches(1)).inputs).shape[1:])
     network = head.build(shape, len(train.classes), layer).to(train.device)
-    optimizer, steps = (
-        build_optimizer(recipe, network, lr, size),
-        math.ceil(epochs * len(train) / size),
-    )
+    optimizer = build_optimizer(recipe, network, lr, size)
+    steps = math.ceil(epochs * len(train) / size)
     for step, indices in zip(range(steps), _shuffled(len(train), size), strict=False):
         set_rates(recipe, network, optimizer, step, step / steps, size)
         inputs, labels = (batch := train.batch(indices)).inputs, batch.labels

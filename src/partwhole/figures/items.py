@@ -42,10 +42,8 @@ def embedding_map(
         f"t-SNE of {len(some):,} {source.kind.noun}, coloured by {coloured_by}. "
         "Near points are alike; long distances mean little. Pick a point to see its item."
     )
-    items, pictures = (
-        texts or [*map(source.name_of, some.tolist())],
-        torch.cat(images) if images else None,
-    )
+    items = texts or [*map(source.name_of, some.tolist())]
+    pictures = torch.cat(images) if images else None
     return Scatter(
         "A map of the embeddings", caption, points[some], groups[some], names, items, pictures
     )

@@ -75,10 +75,8 @@ def ovals(templates: Float[Tensor, "parts channels rows columns"]) -> Float[Tens
     """Points (x, y, 1) on an ellipse around each template's stroke, from its moments."""
     ink = templates.float().mean(1).cpu()
     weights = (ink - ink.amin((1, 2), keepdim=True)).flatten(1) ** 3 + 1e-9
-    weights, points = (
-        weights / weights.sum(1, keepdim=True),
-        pixel_grid(ink.shape[1], ink.shape[2], ink).flatten(0, 1),
-    )
+    weights = weights / weights.sum(1, keepdim=True)
+    points = pixel_grid(ink.shape[1], ink.shape[2], ink).flatten(0, 1)
     gaps = points - (centres := weights @ points)[:, None]
     axes = torch.linalg.cholesky((weights[..., None] * gaps).mT @ gaps + 1e-3 * torch.eye(2))
     angles = torch.arange(16) * torch.pi / 8

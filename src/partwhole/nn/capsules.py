@@ -104,10 +104,8 @@ class RoutedCapsules(nn.Module):
                 f"Sizes and iterations must be at least 1, but got {parts=}, {part_dim=}, "
                 f"{wholes=}, {whole_dim=}, {iterations=}."
             )
-        self.routing, self.algorithm = (
-            routing.lower(),
-            find_routing(routing)(parts, wholes, iterations),
-        )
+        self.routing = routing.lower()
+        self.algorithm = find_routing(routing)(parts, wholes, iterations)
         if not self._is_dynamic and (bias or leaky or detach or prior):
             raise SettingError(f"{routing} routing has none of the options {', '.join(OPTIONS)}.")
         self.iterations = 1 if self.routing == "uniform" else iterations

@@ -84,11 +84,9 @@ class TemplateDecoder(nn.Module):
         """Means and weights, each [batch, parts + 1, channels, height, width]; background last."""
         templates, alpha, lookups, presence, background, logit = self._mixture(parts)
         planes = len(templates), templates.shape[2]
-        alpha, background, logit = (
-            alpha.expand_as(templates),
-            background.expand(planes),
-            logit.expand(planes),
-        )
+        alpha = alpha.expand_as(templates)
+        background = background.expand(planes)
+        logit = logit.expand(planes)
         means, log_weights = mixture_components(
             size, templates, alpha, lookups, presence, background, logit
         )

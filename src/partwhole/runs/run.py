@@ -143,10 +143,8 @@ class Run:
         Give the family's amounts, such as `shift=(3, 0)` and `rotate=10`, or one matrix.
         """
         advice = "redraw its inputs. Train a tae for that"
-        redraw, batches = (
-            self._able(self.model.eval(), "redraw_as", advice),
-            self.read(inputs).batches(),
-        )
+        redraw = self._able(self.model.eval(), "redraw_as", advice)
+        batches = self.read(inputs).batches()
         with torch.no_grad():
             return torch.cat([redraw(b.inputs, matrix, amounts).cpu() for b in batches]).numpy()
 

@@ -147,10 +147,8 @@ class Segment(Supervised):
             yield Segmentation(item.id, *self.shapes.spread(item, owners))
 
     def predictions(self, seen: Pass) -> list[Prediction]:
-        names, rows = (
-            self.labels,
-            zip(super().predictions(seen), self.segmentations(seen), strict=True),
-        )
+        names = self.labels
+        rows = zip(super().predictions(seen), self.segmentations(seen), strict=True)
         return [
             row | {"points": dict(enumerate(names[at] for at in s.labels.tolist()))}
             for row, s in rows

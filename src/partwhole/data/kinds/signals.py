@@ -139,10 +139,8 @@ class SignalKind(GridKind):
         if self.length < width:
             levels = _stretched(levels.flatten(0, 1), width).unflatten(0, levels.shape[:2])
         ends = torch.stack([levels, torch.cat([levels[..., 1:], levels[..., -1:]], 2)])
-        top, bottom = (
-            -F.adaptive_max_pool1d(-ends.amin(0), width),
-            F.adaptive_max_pool1d(ends.amax(0), width),
-        )
+        top = -F.adaptive_max_pool1d(-ends.amin(0), width)
+        bottom = F.adaptive_max_pool1d(ends.amax(0), width)
         rows = torch.arange(height)[:, None]
         ink = (rows >= top[:, :, None] - 0.7) & (rows <= bottom[:, :, None] + 0.7)
         absorbed = torch.tensor([[0.9, 0.6, 0.3], [0.1, 0.55, 0.95], [0.85, 0.4, 0.85]])

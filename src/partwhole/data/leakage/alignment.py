@@ -72,10 +72,8 @@ def _search() -> Search:
 
 def details(thumbnails: Array, finest: float = 0.1) -> Details:
     """Without the lighting, and blurred by a deviation of `finest` pixels."""
-    images, gaps = (
-        torch.from_numpy(thumbnails).view(-1, SIDE, SIDE).float(),
-        _axis() - _axis()[:, None],
-    )
+    images = torch.from_numpy(thumbnails).view(-1, SIDE, SIDE).float()
+    gaps = _axis() - _axis()[:, None]
     fine, coarse = (
         F.normalize(torch.exp(-(gaps**2) / (2 * width**2)), 1, 1) for width in (finest, 2.5)
     )

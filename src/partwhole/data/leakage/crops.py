@@ -140,10 +140,8 @@ class _Search:
         """The best of each one's class, and then two that rank too low to be copies."""
         found = np.empty((len(queries), CANDIDATES + 2), int)
         for label in np.unique(self.classes[queries]):
-            members, rows = (
-                np.flatnonzero(self.classes == label),
-                np.flatnonzero(self.classes[queries] == label),
-            )
+            members = np.flatnonzero(self.classes == label)
+            rows = np.flatnonzero(self.classes[queries] == label)
             far = min(self.most_copies[members[0]], FAR_RANK)
             ranks = np.minimum([*range(CANDIDATES), far, far + far // 2], len(members) - 2)
             gallery = self.gallery[members].T

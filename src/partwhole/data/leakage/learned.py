@@ -46,10 +46,8 @@ class Learned:
             crowded = copies[pairs[copies[pairs[:, 0]] != copies[pairs[:, 1]]]]
             is_alone = ~np.isin(copies, crowded)
             is_alone &= is_left & (is_alone.mean() >= FEWEST_ALONE)
-            ways[str(radius)], is_left = (
-                (signatures.sketches[radius], is_alone),
-                is_left & ~is_alone,
-            )
+            ways[str(radius)] = (signatures.sketches[radius], is_alone)
+            is_left = is_left & ~is_alone
         ways["keys"] = signatures.keys, is_left
         # A name that every item has is an anonymiser's, and nobody's own.
         counts = Counter(name for item in collection.items for name in _group_names(item))

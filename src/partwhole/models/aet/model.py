@@ -179,10 +179,8 @@ class AET(Pretext):
                 targets.append(pairs.targets)
         if targets:
             true = torch.cat(targets)
-            left, total = (
-                (torch.cat(outputs) - true).square().sum(),
-                (true - true.mean(0)).square().sum(),
-            )
+            left = (torch.cat(outputs) - true).square().sum()
+            total = (true - true.mean(0)).square().sum()
         else:
             left, total = torch.tensor([loss, still])
         return {"loss": loss / count, "explained": 1 - float(left / total) if total > 1e-9 else 0}

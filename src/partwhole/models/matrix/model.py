@@ -73,10 +73,8 @@ class MatrixCapsNet(Classifier):
         self.capsules = nn.ModuleList()
         for kernel, stride, width, _ in blocks:
             self.capsules.append(layer(types, width, kernel, stride))
-            size, types = (
-                ((size[0] - kernel) // stride + 1, (size[1] - kernel) // stride + 1),
-                width,
-            )
+            size = ((size[0] - kernel) // stride + 1, (size[1] - kernel) // stride + 1)
+            types = width
         self.classes = layer(types, len(task.classes), None, 1)
         self.fields = trees.field_centres([*self.stem, *self.capsules], size, task.image_shape[1:])
         self.centres: Tensor

@@ -62,12 +62,7 @@ class ConstellationAutoencoder(Model):
         self.fast = config.recipe == "fast"
         encoding = config.width if self.fast else 32
         self.encoder = SetTransformer(
-            2,
-            config.objects,
-            encoding,
-            width=config.width,
-            layers=config.layers,
-            heads=4,
+            2, config.objects, encoding, width=config.width, layers=config.layers, heads=4
         )
         self.decoder = VoteDecoder(
             config.objects,

@@ -73,10 +73,8 @@ def _forward(
         at += part * rows * columns
         error = value - tl.sum(weights * tl.load(templates + at, inside, 0.0), 1)
         logit = tl.sum(weights * tl.load(alpha + at, inside, 0.0), 1) + tl.load(log_presence + part)
-        above, below = (
-            _log_add(above, logit - 0.5 * precision * error * error),
-            _log_add(below, logit),
-        )
+        above = _log_add(above, logit - 0.5 * precision * error * error)
+        below = _log_add(below, logit)
     tl.store(joint + pixel, above, exists)
     tl.store(normaliser + pixel, below, exists)
 

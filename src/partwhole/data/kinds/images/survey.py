@@ -57,10 +57,8 @@ class ImageSurvey(Survey):
         size = settings.size
         self.size = (size[0], size[-1]) if size else _usual_size(collection)
         self.types: list[np.dtype] = []
-        self.shapes, self.ranges = (
-            np.empty((len(collection), 3), int),
-            np.empty((len(collection), 2)),
-        )
+        self.shapes = np.empty((len(collection), 3), int)
+        self.ranges = np.empty((len(collection), 2))
         self.thumbnails = np.empty((len(collection), math.prod(THUMBNAIL)), np.uint8)
         self.keys = np.empty(len(collection), np.uint64)
         self.contrasts = np.empty(len(collection), np.float32)
