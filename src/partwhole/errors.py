@@ -5,6 +5,8 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+log = logging.getLogger("partwhole")
+
 REPAIR = "Repair or remove them."
 
 
@@ -73,7 +75,7 @@ def listed(lines: Sequence[str], most: int = 10) -> str:
 @contextmanager
 def taken_warnings() -> Iterator[list[str]]:
     """Take the library's warnings, instead of showing them."""
-    log, messages = logging.getLogger("partwhole"), []
+    messages = []
 
     def take(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:

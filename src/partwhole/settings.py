@@ -15,44 +15,18 @@ from partwhole.errors import SettingError, unknown
 from partwhole.optim import Recipe
 
 BUDGETS = ("epochs", "steps", "minutes")
-READING = (
-    *("class_depth", "path_column", "text_column", "label_column", "group_column", "step_columns"),
-    *("label_separator", "label_case", "encoding", "any_units", "skip_bad"),
-)
-"""The data settings that other data than a run's own may need changed."""
 BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
 Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo", "place"]
 Config = TypeVar("Config")
 
 
-@dataclass(frozen=True)
-class DataSettings:
-    """How the data is read."""
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The data settings that other data than a run's own may need changed."""
 
-    kind: str | None = None
-    """What the items are, where the model reads several kinds: images, signals, texts, shapes or
-    points. By default their shapes tell."""
-    size: tuple[Count, ...] | None = None
-    """Resize images to one side, or to a height and a width. By default they keep their size,
-    or their proportions when they are large."""
-    length: Count | None = None
-    """Stretch signals to so many steps, by default their usual number. Or read so many tokens of
-    each text, by default 512."""
-    augment: Augment | None = None
-    """How training items are varied. By default this follows their content."""
     class_depth: Count | None = None
     """How many levels of folders name a class. Deeper folders are groups that splits keep whole."""
-    points: Count | None = None
-    """How many points each 3-D shape is sampled to. By default 1,024."""
-    up: Literal["x", "y", "z"] | None = None
-    """The axis that points up in the shape files. By default z."""
-    normals: bool = False
-    """Give the model each point's normal too."""
-    alpha: bool = False
-    """Keep the transparency of images, as a fourth channel."""
-    ink: bool = False
-    """Read images as ink on a plain ground, so that dark on light is the same as light on dark."""
     path_column: str | None = None
     """The column of a table that holds the files, if its name is not a usual one."""
     text_column: str | None = None
@@ -70,18 +44,48 @@ class DataSettings:
     """Whether labels that differ only in letter case are different classes (keep), or one."""
     encoding: str | None = None
     """The encoding of a table or of text files, if it is not UTF-8: cp1252, say, or utf-16."""
+    any_units: bool = False
+    """Take measurements whose values are far larger or smaller than those of the training split."""
+    skip_bad: bool = False
+    """Leave out the files that cannot be read, and count them, instead of stopping."""
+
+
+READING = tuple(vars(Reading()))
+
+
+@dataclass(frozen=True)
+class DataSettings(Reading):
+    """How the data is read."""
+
+    kind: str | None = None
+    """What the items are, where the model reads several kinds: images, signals, texts, shapes or
+    points. By default their shapes tell."""
+    size: tuple[Count, ...] | None = None
+    """Resize images to one side, or to a height and a width. By default they keep their size,
+    or their proportions when they are large."""
+    length: Count | None = None
+    """Stretch signals to so many steps, by default their usual number. Or read so many tokens of
+    each text, by default 512."""
+    augment: Augment | None = None
+    """How training items are varied. By default this follows their content."""
+    points: Count | None = None
+    """How many points each 3-D shape is sampled to. By default 1,024."""
+    up: Literal["x", "y", "z"] | None = None
+    """The axis that points up in the shape files. By default z."""
+    normals: bool = False
+    """Give the model each point's normal too."""
+    alpha: bool = False
+    """Keep the transparency of images, as a fourth channel."""
+    ink: bool = False
+    """Read images as ink on a plain ground, so that dark on light is the same as light on dark."""
     positive: str | None = None
     """Of two classes, the one that sensitivity is about. By default yes, 1 or the like."""
     balance: Literal["none", "rare"] | None = None
     """Whether training repeats the items of rare classes. The default does, but for texts."""
     families: bool = True
     """Keep files on one side of a split if their names and content show one specimen or video."""
-    any_units: bool = False
-    """Take measurements whose values are far larger or smaller than those of the training split."""
     keep_masks: bool = False
     """Read the masks that lie beside pictures as pictures too."""
-    skip_bad: bool = False
-    """Leave out the files that cannot be read, and count them, instead of stopping."""
 
     def __post_init__(self) -> None:
         if self.length is not None and self.length > 65_536:

@@ -1,7 +1,6 @@
 """Estimators that work in scikit-learn's pipelines, cross-validation and searches."""
 
 import hashlib
-import logging
 import shutil
 import tempfile
 import weakref
@@ -41,8 +40,7 @@ from partwhole.settings import Settings, updated
 from partwhole.tasks.classify import Classify
 
 __all__ = ["CapsuleClassifier", "CapsuleClusterer", "CapsuleEmbedder"]
-
-log = logging.getLogger("partwhole")
+from partwhole.errors import log
 
 
 @dataclass(eq=False, repr=False)

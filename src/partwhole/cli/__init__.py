@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 import partwhole
-from partwhole.errors import Diverged, UserError, unknown
+from partwhole.errors import Diverged, UserError, log, unknown
 
 COMMANDS = {
     "train": "Train a model on your data, or on a named set.",
@@ -39,7 +39,6 @@ More help:   partwhole COMMAND --help
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if done, 2 for a user's mistake, 130 if stopped, else 1."""
-    log = logging.getLogger("partwhole")
     log.addHandler(handler := logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be in a script that it lacks.

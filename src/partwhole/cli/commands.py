@@ -49,30 +49,17 @@ def train(words: list[str]) -> None:
 
 def resume(words: list[str]) -> None:
     given = flags.parse("resume", flags.Resume, words)
-    run = pw.resume(
-        given.run,
-        epochs=given.epochs,
-        steps=given.steps,
-        minutes=given.minutes,
-        data=given.data,
-        devices=given.devices,
-        report=not given.no_report,
-    )
+    options = {name: getattr(given, name) for name in (*BUDGETS, "data", "devices")}
+    run = pw.resume(given.run, **options, report=not given.no_report)
     output.print_outcome(run, with_report=not given.no_report)
 
 
 def evaluate(words: list[str]) -> None:
     given = flags.parse("evaluate", flags.Evaluate, words)
     run = pw.load(given.run, device=given.device)
+    others = "run", "device", "json"
     evaluation = run.evaluate(
-        given.data,
-        probe=given.probe,
-        layer=given.layer,
-        epochs=given.epochs,
-        equivariance=given.equivariance,
-        devices=given.devices,
-        unrelated=given.unrelated,
-        **{name: value for name in READING if (value := getattr(given, name))},
+        **{n: v for n, v in vars(given).items() if n not in others and (v or n not in READING)}
     )
     if output.leads():
         print(json.dumps(evaluation) if given.json else output.describe(run, evaluation))

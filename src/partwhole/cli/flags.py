@@ -3,14 +3,14 @@
 import argparse
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, TypeVar, get_type_hints
 
 import tyro
 from tyro.conf import FlagCreatePairsOff, Positional, arg
 
 from partwhole.cli import COMMANDS
 from partwhole.errors import SettingError, nearest
-from partwhole.settings import READING, Budget, DataSettings, Training
+from partwhole.settings import READING, Budget, DataSettings, Reading, Training
 
 Arguments = TypeVar("Arguments")
 
@@ -23,10 +23,6 @@ RunPath = Annotated[
 ]
 Json = Annotated[FlagCreatePairsOff[bool], arg(help="Print only JSON.")]
 NoReport = Annotated[FlagCreatePairsOff[bool], arg(help="Do not write report.html.")]
-Encoding = Annotated[str | None, arg(help="The encoding of a table. By default, as in training.")]
-AnyUnits = Annotated[
-    FlagCreatePairsOff[bool], arg(help="Take values far larger or smaller than those of training.")
-]
 Device = Annotated[str, arg(help="cpu, cuda, cuda:N or mps.")]
 
 
@@ -56,10 +52,11 @@ class Resume(Budget):
 
 
 @dataclass(frozen=True)
-class Evaluate:
+class Evaluate(Reading):
     run: RunPath
     data: Annotated[Positional[str | None], arg(metavar="DATA")] = None
-    """The data to score on. By default, the held-out split of the run's own."""
+    """The data to score on. By default, the held-out split of the run's own. It is read as in
+    training, but for the flags that are given."""
     probe: str | None = None
     """Score the frozen features instead: linear, knn, 1fc, 2fc, 3fc, conv, alexnet-linear,
     alexnet-linear-average or alexnet-nonlinear."""
@@ -69,36 +66,25 @@ class Evaluate:
     """How long a probe trains its head. By default 10, and at least 200 steps."""
     equivariance: FlagCreatePairsOff[bool] = False
     """Also measure the model on moved inputs, and on images whose parts are rearranged."""
-    class_depth: int | None = None
-    """How many levels of folders name a class in DATA. By default, as in training."""
-    label_column: str | None = None
-    """The column of a table that holds the labels. By default, as in training."""
-    path_column: str | None = None
-    """The column that holds the files."""
-    text_column: str | None = None
-    """The column that holds the texts."""
-    group_column: str | None = None
-    """The column that holds the groups."""
-    step_columns: tuple[str, ...] | None = None
-    """The columns that hold a signal."""
-    label_separator: str | None = None
-    """The marks that part several labels in a cell, or none."""
-    label_case: Literal["keep", "fold"] | None = None
-    """Whether labels that differ only in letter case are different classes (keep), or one."""
-    encoding: Encoding = None
-    any_units: AnyUnits = False
     unrelated: FlagCreatePairsOff[bool] = False
     """DATA has other patients or groups than training had, even where their names are the same."""
-    skip_bad: FlagCreatePairsOff[bool] = False
-    """Leave out the files of DATA that cannot be read, and count them."""
     devices: int = 1
     """How many processes share the items."""
     json: Json = False
     device: Device = "cpu"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    encoding: str | None = None
+    """The encoding of a table. By default, as in training."""
+    any_units: FlagCreatePairsOff[bool] = False
+    """Take values far larger or smaller than those of training."""
+    device: Device = "cpu"
+
+
 @dataclass(frozen=True)
-class Predict:
+class Predict(Inputs):
     run: RunPath
     inputs: Annotated[Positional[tuple[str, ...]], arg(metavar="INPUT [INPUT ...]")]
     """Files, folders, tables or .npz files. A text model also takes texts, in quotes."""
@@ -106,25 +92,19 @@ class Predict:
     out: Path | None = None
     """Write the predictions to this new .csv file. Segmentations can also go to a new folder, as
     a labelled PLY file for each shape, or to one .ply file."""
-    encoding: Encoding = None
-    any_units: AnyUnits = False
-    device: Device = "cpu"
 
 
 @dataclass(frozen=True)
-class Embed:
+class Embed(Inputs):
     run: RunPath
     data: Annotated[Positional[str], arg(metavar="DATA")]
     """A folder, an .npz file or a name."""
     out: Path
     """A new .npz file, for the arrays ids and embeddings."""
-    encoding: Encoding = None
-    any_units: AnyUnits = False
-    device: Device = "cpu"
 
 
 @dataclass(frozen=True)
-class Search:
+class Search(Inputs):
     run: RunPath
     query: Annotated[Positional[str], arg(metavar="QUERY")]
     """A file, or the number of a row of DATA."""
@@ -132,10 +112,7 @@ class Search:
     """A folder, an .npz file or a name."""
     count: int = 10
     """How many items to list."""
-    encoding: Encoding = None
-    any_units: AnyUnits = False
     json: Json = False
-    device: Device = "cpu"
 
 
 @dataclass(frozen=True)

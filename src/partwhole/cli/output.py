@@ -1,7 +1,6 @@
 """What the commands print and write."""
 
 import io
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,8 +13,7 @@ from partwhole.files import write_file
 if TYPE_CHECKING:
     from partwhole.data import Array
     from partwhole.runs.run import Match, Run
-
-log = logging.getLogger("partwhole")
+from partwhole.errors import log
 
 SPLIT = "{train:,} train, {validation:,} validation, {test:,} test"
 

@@ -1,7 +1,6 @@
 """Training several models alike, and telling whether any is really better."""
 
 import json
-import logging
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
@@ -20,8 +19,6 @@ from partwhole.errors import Interrupted, RunError, SettingError, unknown
 from partwhole.files import PathLike, unused_path, write_file
 from partwhole.settings import Budget, DataSettings, updated
 from partwhole.training.planning import known_before, warn_of_faults
-
-log = logging.getLogger("partwhole")
 
 
 def compare(

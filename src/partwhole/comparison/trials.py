@@ -13,7 +13,7 @@ from partwhole.comparison.entrants import Entrant
 from partwhole.comparison.rounds import Round
 from partwhole.data import Split
 from partwhole.data.checks import Checked
-from partwhole.errors import RunError
+from partwhole.errors import RunError, log
 from partwhole.files import write_file
 from partwhole.models.base import count_parameters
 from partwhole.runs.folder import RunFolder
@@ -24,8 +24,6 @@ from partwhole.tasks.classify import Classify
 from partwhole.tasks.robustness import disturbed
 from partwhole.training.launching import begin, go_on, usable_device
 from partwhole.training.planning import Job, Surveyed, plan
-
-log = logging.getLogger("partwhole")
 
 Outcome = dict[str, Any]
 ITEMS_DISTURBED = 500

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import logging
 import os
 import shutil
 import sqlite3
@@ -20,9 +19,7 @@ import torch
 
 from partwhole.data.collection import Array, Collection, Item
 from partwhole.data.readers.arrays import read_npy
-from partwhole.errors import REPAIR, MissingExtra, Unreadable
-
-log = logging.getLogger("partwhole")
+from partwhole.errors import REPAIR, MissingExtra, Unreadable, log
 
 Decoded = dict[str, Array]
 Decoder = Callable[[Item], Decoded]

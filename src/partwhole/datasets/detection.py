@@ -1,6 +1,5 @@
 """Telling what kind of item some data holds, where the model does not settle it."""
 
-import logging
 import random
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,10 +15,8 @@ from partwhole.data.layouts.signal_tables import holds_signals, paired_tables
 from partwhole.data.layouts.tables import find_header
 from partwhole.data.readers.images import has_pictures
 from partwhole.datasets.opening import Data, as_arrays, as_place, list_data, open_data
-from partwhole.errors import DataError, SettingError, unknown
+from partwhole.errors import DataError, SettingError, log, unknown
 from partwhole.settings import DataSettings
-
-log = logging.getLogger("partwhole")
 
 Kinds = Sequence[type[Kind]]
 FILES_LOOKED_AT, ARRAYS_LOOKED_AT = 2000, 16

@@ -1,6 +1,5 @@
 """The data sets that have a name: where they are kept, and how they are fetched."""
 
-import logging
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -23,10 +22,8 @@ from partwhole.datasets.published import (
 )
 from partwhole.datasets.rendering import read_solids
 from partwhole.datasets.solid_parts import read_solid_parts
-from partwhole.errors import DataError
+from partwhole.errors import DataError, log
 from partwhole.settings import DataSettings
-
-log = logging.getLogger("partwhole")
 
 
 class Download(NamedTuple):

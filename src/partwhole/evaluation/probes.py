@@ -1,6 +1,7 @@
 """How much labels can read from frozen features."""
 
 import warnings
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -43,7 +44,7 @@ def linear_probe(
     # It stops at its budget. A second pool of threads would only contend with the first.
     with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore"):
         probe.fit(train.numpy(), labels.numpy())
-    return torch.tensor(probe.predict(queries.numpy()))
+    return cast(Tensor, labels.new_tensor(probe.predict(queries.numpy())))
 
 
 def cross_validated_accuracy(

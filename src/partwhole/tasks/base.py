@@ -1,6 +1,5 @@
 """What is asked of a task, such as classifying or clustering."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -14,13 +13,11 @@ from torch import Tensor
 from partwhole.data import Collection, Kind, Source
 from partwhole.data.kinds.base import Disturbance, GridKind
 from partwhole.data.source import spaced
-from partwhole.errors import DataError, SettingError, listed
+from partwhole.errors import DataError, SettingError, listed, log
 from partwhole.figures import Figure
 from partwhole.files import require_new, write_csv
 from partwhole.ops import Backend
 from partwhole.tasks.passes import Inference, Pass
-
-log = logging.getLogger("partwhole")
 
 Metrics = dict[str, float]
 Evaluation = dict[str, Any]

@@ -1,6 +1,5 @@
 """Labelling each point of a 3-D shape with its part."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from partwhole.data.drawing import draw_clouds
 from partwhole.data.kinds.base import Disturbance
 from partwhole.data.kinds.shapes import ShapeKind
 from partwhole.data.source import spaced
-from partwhole.errors import DataError, RunError, SettingError
+from partwhole.errors import DataError, RunError, SettingError, log
 from partwhole.evaluation.classification import class_mean
 from partwhole.evaluation.segmentation import labels_by_position, shape_ious
 from partwhole.figures import Figure, Sheet
@@ -35,8 +34,6 @@ from partwhole.tasks.categories import find_parts
 from partwhole.tasks.passes import Pass
 from partwhole.tasks.ply import Segmentation, file_names, labelled_ply
 from partwhole.tasks.robustness import charts
-
-log = logging.getLogger("partwhole")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Starting and continuing the training of a run, in one process or several."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import torch
 
 from partwhole.datasets import Data
 from partwhole.distributed import is_follower, require_devices, together
-from partwhole.errors import DataError, RunError
+from partwhole.errors import DataError, RunError, log
 from partwhole.models.base import count_parameters
 from partwhole.ops import kernel_level
 from partwhole.ops.backends import use_kernel, use_triton
@@ -24,8 +23,6 @@ from partwhole.training.loop import Trainer
 from partwhole.training.manifest import changes, write_manifest
 from partwhole.training.planning import Job
 from partwhole.training.transfer import find_start
-
-log = logging.getLogger("partwhole")
 
 
 def usable_device(settings: Settings[Any]) -> torch.device:

@@ -1,6 +1,5 @@
 """Settling all that follows the data, and refusing what cannot work before anything is written."""
 
-import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from partwhole.data.splits import in_content_order, with_ties
 from partwhole.datasets import Data
 from partwhole.datasets.detection import Kinds, open_as_one_of
 from partwhole.distributed import process_count
-from partwhole.errors import DataError, RunError, SettingError, UserError, listed
+from partwhole.errors import DataError, RunError, SettingError, UserError, listed, log
 from partwhole.evaluation.summary import remarks
 from partwhole.extras import require_extra
 from partwhole.machine import gigabytes
@@ -29,8 +28,6 @@ from partwhole.settings import Settings, updated
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.sampling import steps_per_epoch
 from partwhole.training.transfer import find_start
-
-log = logging.getLogger("partwhole")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What is asked of a kind of item, such as images or texts."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields, replace
@@ -18,10 +17,8 @@ from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.signatures import Signatures, key_of
 from partwhole.data.readers.arrays import as_content
 from partwhole.data.units import Limits
-from partwhole.errors import DataError, RunError, SettingError, listed
+from partwhole.errors import DataError, RunError, SettingError, listed, log
 from partwhole.settings import Augment, DataSettings
-
-log = logging.getLogger("partwhole")
 
 
 class Claim(IntEnum):

@@ -1,6 +1,5 @@
 """Texts as tokens, from a vocabulary that is learned or that comes with an encoder."""
 
-import logging
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,9 +24,8 @@ from partwhole.data.leakage.signatures import Signatures, key_of
 from partwhole.data.readers.images import has_pictures
 from partwhole.data.readers.points import read_points
 from partwhole.data.readers.tables import read_text
+from partwhole.errors import log
 from partwhole.settings import DataSettings
-
-log = logging.getLogger("partwhole")
 
 PADDING, UNKNOWN = -1, "[UNK]"
 MOST_TOKENS, LARGEST_VOCABULARY = 512, 30_000

@@ -1,6 +1,5 @@
 """Items from arrays, .npz files and torch Datasets."""
 
-import logging
 import math
 import re
 import zipfile
@@ -17,10 +16,8 @@ from partwhole.data.kinds.base import Kind
 from partwhole.data.layouts.labels import label_key
 from partwhole.data.layouts.place import Place
 from partwhole.data.readers.arrays import as_content
-from partwhole.errors import DataError
+from partwhole.errors import DataError, log
 from partwhole.machine import require_room
-
-log = logging.getLogger("partwhole")
 
 GROUPS = [who + end for who in ("group", "patient", "subject") for end in ("s", "", "_id", "_ids")]
 ARRAY = re.compile(rf"(x|y|{'|'.join(GROUPS)})(_({'|'.join(SPLIT_NAMES)}))?", re.IGNORECASE)

@@ -1,6 +1,5 @@
 """From the cells of a table's label column to classes."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -8,10 +7,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from partwhole.data.collection import Known
-from partwhole.errors import DataError
+from partwhole.errors import DataError, log
 from partwhole.settings import DataSettings
-
-log = logging.getLogger("partwhole")
 
 USUAL_SEPARATORS = ";|"
 ANSWERS = {"yes", "no", "true", "false"}

@@ -1,6 +1,5 @@
 """A path that the user gave. It is walked, or read as a table, once."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -11,10 +10,8 @@ from typing import Any
 
 from partwhole.data.collection import natural_order
 from partwhole.data.readers.tables import TABLES, TextTable
-from partwhole.errors import DataError
+from partwhole.errors import DataError, log
 from partwhole.settings import DataSettings
-
-log = logging.getLogger("partwhole")
 
 CLUTTER = re.compile(
     r"\..*|icon\r|dicomdir|(eh)?thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir"

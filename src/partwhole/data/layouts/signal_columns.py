@@ -1,6 +1,5 @@
 """Which columns of a table are a signal's steps, and which one is its label."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -15,10 +14,8 @@ from partwhole.data.collection import Array, Known, natural_order
 from partwhole.data.layouts.columns import MISSING, ROLES, chosen_columns, columns_of, heading
 from partwhole.data.layouts.labels import label_key
 from partwhole.data.readers.tables import Rows
-from partwhole.errors import DataError
+from partwhole.errors import DataError, log
 from partwhole.settings import DataSettings
-
-log = logging.getLogger("partwhole")
 
 EVERY = ("all",)
 ROW_NAMES = {"id", "index", "unnamed0", "name", "row"}

@@ -1,6 +1,5 @@
 """AET's pairs, decoder, losses and pictures."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
-from partwhole.errors import SettingError
+from partwhole.errors import SettingError, log
 from partwhole.figures import Figure, Sheet
 from partwhole.geometry import (
     Affine,
@@ -31,8 +30,6 @@ from partwhole.models.base import Task
 from partwhole.models.shared.backbones import Views
 from partwhole.models.shared.pretext import Pretext
 from partwhole.tasks import Metrics
-
-log = logging.getLogger("partwhole")
 
 GREY = 128 / 255
 

@@ -1,6 +1,5 @@
 """Finding the masks that are shipped beside pictures, and that are not pictures themselves."""
 
-import logging
 import os
 import re
 from collections import defaultdict
@@ -9,9 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from partwhole.data.readers.images import read_pixels
-from partwhole.errors import listed
-
-log = logging.getLogger("partwhole")
+from partwhole.errors import listed, log
 
 MASK = r"(?:mask|gt|ground[-_ ]?truth|seg|segmentation)s?"
 WORD = rf"(?:{MASK}|(?:label|annotation|img|image|photo|sat|rgb|raw)s?)"
