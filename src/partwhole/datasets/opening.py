@@ -56,7 +56,8 @@ def list_data(
         )
     if not collection.items:
         raise DataError(f"{collection.name} is empty.")
-    refuse_file_names(collection, settings, is_training=known is None)
+    if "text" in kind.columns:
+        refuse_file_names(collection, settings, is_training=known is None)
     return collection
 
 

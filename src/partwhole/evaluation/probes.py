@@ -1,7 +1,6 @@
 """How much labels can read from frozen features."""
 
 import warnings
-from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -37,14 +36,14 @@ def linear_probe(
     from sklearn.preprocessing import StandardScaler
 
     if len(classes := labels.unique()) == 1:
-        return classes.expand(len(queries))
+        return labels[:1].expand(len(queries))
     # Two classes get one column of weights, which costs twice what a softmax's two would.
     inverse = (1 + (len(classes) == 2)) / (strength or max(1, train.shape[1] / 10))
     probe = make_pipeline(StandardScaler(), LogisticRegression(C=inverse, max_iter=iterations))
     # It stops at its budget. A second pool of threads would only contend with the first.
     with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore"):
         probe.fit(train.numpy(), labels.numpy())
-    return cast(Tensor, labels.new_tensor(probe.predict(queries.numpy())))
+    return labels.new_tensor(probe.predict(queries.numpy()))
 
 
 def cross_validated_accuracy(

@@ -1,5 +1,6 @@
 """Small sets of points in the plane."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -100,13 +101,13 @@ def _read_set(points: Array) -> Array:
         raise ValueError(f"has shape {points.shape}, not [points, 2] or [points, 3]")
     if len(points) > MOST_POINTS:
         raise ValueError(f"has {len(points):,} points, and the limit is {MOST_POINTS}")
-    rows = np.ones((len(points), 3))
-    rows[:, : points.shape[1]] = points
-    if not np.isfinite(rows).all():
+    rows = np.empty((len(points), 3))
+    rows[:, 2], rows[:, : points.shape[1]] = 1, points
+    if not math.isfinite(sum(values := rows.ravel().tolist())):
         rows[np.isnan(rows[:, :2]).all(1)] = 0
-        if not np.isfinite(rows).all():
+        if not all(map(math.isfinite, values := rows.ravel().tolist())):
             raise ValueError("has a coordinate that is not finite")
-    if not set(rows[:, 2].tolist()) <= {0, 1}:
+    if not {0, 1}.issuperset(values[2::3]):
         raise ValueError("has a third column that is not 0 or 1")
     return rows
 

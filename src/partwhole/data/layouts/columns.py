@@ -39,12 +39,14 @@ def heading(cell: str) -> str:
 
 def columns_of(header: Sequence[str], settings: DataSettings) -> dict[str, list[int]]:
     """For each role, the places of the columns that fit it best."""
-    headings = [heading(cell) for cell in header]
+    # No usual name ends in a digit, which spares the work on rows of numbers.
+    has_own = any(named_column(settings, role) for role in COLUMNS)
+    headings = {at: heading(c) for at, c in enumerate(header) if has_own or not c[-1:].isdigit()}
     found: dict[str, list[int]] = {}
     for role, usual in COLUMNS.items():
         named = named_column(settings, role)
         for names in [[heading(named)]] if named else map(str.split, usual):
-            if places := [at for at, heading in enumerate(headings) if heading in names]:
+            if places := [at for at, own in headings.items() if own in names]:
                 found.setdefault(role, places)
     return found
 

@@ -35,15 +35,16 @@ class Rows:
         import polars as pl
 
         if '"' in text:
-            lines, quoted = zip(*records(text, separator, path, is_guess=is_guess), strict=True)
-            rows = pl.Series([cells or [""] for cells in quoted], dtype=pl.List(pl.String))
+            starts, quoted = zip(*records(text, separator, path, is_guess=is_guess), strict=True)
+            cells = pl.Series([cell for row in quoted for cell in row or [""]], dtype=pl.String)
+            widths, lines = np.array([len(row) or 1 for row in quoted]), np.array(starts)
         else:
             rows = pl.Series(text.split("\n"))
             if separator == " ":
                 rows = rows.str.strip_chars().str.replace_all("  +", " ")
-            lines, rows = tuple(range(1, len(rows) + 1)), rows.str.split(separator)
-        widths = rows.list.len().to_numpy().astype(int)
-        found = cls(rows.explode().str.strip_chars(), widths, np.array(lines), separator)
+            cells = (rows := rows.str.split(separator)).explode().str.strip_chars()
+            widths, lines = rows.list.len().to_numpy().astype(int), 1 + np.arange(len(rows))
+        found = cls(cells, widths, lines, separator)
         # A table that was copied from a chat or a README has a fence.
         is_fence = found.cells.gather(found.starts).str.contains(r"^```\w*$").to_numpy()
         return found.where(found.filled > is_fence)
