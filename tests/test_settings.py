@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from samples import shapes
 
+import partwhole as pw
 from partwhole import SettingError
 from partwhole.models import find_system, model_names
 from partwhole.settings import read_config, updated
@@ -70,3 +72,8 @@ def test_numbers_may_be_numpys():
 def test_every_preset_has_the_recipe_that_its_config_names(name):
     for preset in find_system(name).presets.values():
         assert preset.recipe == preset.model.training
+
+
+def test_a_recipe_that_names_no_layer_is_refused():
+    with pytest.raises(SettingError, match="Did you mean 'stem'"):
+        pw.train("cnn", shapes(30), config={"recipe": {"pretrained": "stems"}}, steps=1)

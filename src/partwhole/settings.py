@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
 from types import UnionType
@@ -217,6 +218,7 @@ def setting_names(config: Any) -> dict[str, Any]:
 def _converted(value: Any, hint: Any, name: str) -> Any:
     """As people type it: in any letter case, one value for several, and numbers in quotes."""
     origin, arguments = get_origin(hint), get_args(hint)
+    value = value.tolist() if hasattr(value, "tolist") else value  # From NumPy or torch.
     if origin in (Union, UnionType):
         return None if value is None else _converted(value, arguments[0], name)
     if origin is Literal:
@@ -228,23 +230,9 @@ def _converted(value: Any, hint: Any, name: str) -> Any:
         return tuple(_converted(one, arguments[0], name) for one in several)
     if hint is str and re.search("[\b\t\n\f\r]", str(value)):
         raise SettingError(f"{name} is {value!r}. {BACKSLASHES}")
-    try:
-        return msgspec.convert(msgspec.to_builtins(value, enc_hook=_plain), hint, strict=False)
-    except msgspec.ValidationError as error:
-        raise SettingError(
-            f"{name} must be {IN_WORDS.get(hint, hint)}, but is {value!r}."
-        ) from error
-
-
-def _plain(value: Any) -> Any:
-    """A NumPy number as Python's, and a path as text."""
-    return (
-        str(value)
-        if isinstance(value, Path)
-        else value.tolist()
-        if hasattr(value, "tolist")
-        else []
-    )
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(str(value) if isinstance(value, Path) else value, hint, strict=False)
+    raise SettingError(f"{name} must be {IN_WORDS.get(hint, hint)}, but is {value!r}.")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -70,6 +70,8 @@ def predict(words: list[str]) -> None:
     if not given.inputs:
         raise SettingError("Give at least one INPUT: partwhole predict RUN INPUT...")
     run = pw.load(given.run, device=given.device)
+    if given.out:
+        run.model.task.require_writable(given.out)
     seen = run.infer(
         run.read(list(given.inputs), encoding=given.encoding, any_units=given.any_units)
     )

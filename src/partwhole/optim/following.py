@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from partwhole.errors import unknown
 from partwhole.optim import Recipe
 from partwhole.optim.optimizers import MuonAdamW, TensorFlowRMSProp
 
@@ -69,6 +70,8 @@ def set_rates(
 
 def set_training(recipe: Recipe, model: nn.Module) -> None:
     """A frozen encoder keeps its batch-norm statistics too."""
+    if recipe.pretrained and recipe.pretrained not in (layers := dict(model.named_children())):
+        raise unknown("recipe.pretrained", recipe.pretrained, layers)
     model.train()
     if recipe.pretrained and recipe.pretrained_rate == 0:
         model.get_submodule(recipe.pretrained).eval().requires_grad_(False)

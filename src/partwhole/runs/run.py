@@ -89,7 +89,8 @@ class Run:
 
     def write_predictions(self, inputs: Data, out: PathLike) -> None:
         """To a new .csv file. Segmentations can also go to a .ply file, or to a folder of them."""
-        self._predicting.write(self.infer(inputs), Path(out).expanduser())
+        self._predicting.require_writable(path := Path(out).expanduser())
+        self.model.task.write(self.infer(inputs), path)
 
     def segment(self, inputs: Data) -> Iterator[Segmentation]:
         """Each 3-D shape's points in its own coordinates, and their indices in `classes`."""
@@ -162,7 +163,7 @@ class Run:
     ) -> dict[str, Any]:
         """The `split`, its `count` and the model's metrics.
 
-        The split is the test split of the data, or else its validation split. Other data than the
+        It is the test split of the data, or else its validation split. Other data than the
         run's own is used whole, as the split "all", if it has neither. Items that the run has
         learned are left out, and counted, and so are those of a group that it has learned, unless
         the data's groups are `unrelated` to training's and only share their names.

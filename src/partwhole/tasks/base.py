@@ -176,9 +176,11 @@ class Task(ABC):
         """In a line, for the terminal."""
         return f"{prediction['label']}  {prediction['scores'][prediction['label']]:.3f}"
 
-    def write(self, seen: Pass, out: Path) -> None:
-        """Write the predictions to a new file."""
+    def require_writable(self, out: Path) -> None:
+        """Refuse a place for the predictions, before any input is read."""
         require_new(out, ".csv")
+
+    def write(self, seen: Pass, out: Path) -> None:
         rows = [dict(_cells(prediction)) for prediction in self.predictions(seen)]
         write_csv(out, [[*rows[0]], *(row.values() for row in rows)])
         log.info("Wrote %s predictions to %s", f"{len(rows):,}", out)

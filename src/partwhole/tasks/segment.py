@@ -156,6 +156,10 @@ class Segment(Supervised):
             f"{part} {share:.2f}" for part, share in prediction["scores"].items() if share
         )
 
+    def require_writable(self, out: Path) -> None:
+        if (suffix := out.suffix.lower()) in (".csv", ".ply"):
+            require_new(out, suffix)
+
     def write(self, seen: Pass, out: Path) -> None:
         """To a table, to one PLY file, or to a folder with one for each shape."""
         if (suffix := out.suffix.lower()) == ".csv":

@@ -94,18 +94,10 @@ def _lead(folder: RunFolder, job: Job, quiet: bool) -> None:
             log.warning("%s is complete. To train it further, give a larger budget.", folder.path)
             return
         folder.write_record(job.record)
-        size = f"{count_parameters(job.model):,}"
-        log.info(
-            "Training %s (%s parameters) in %s\n%s",
-            job.record.model,
-            size,
-            folder.path,
-            job.summary,
-        )
+        size = f"{count_parameters(job.model):,} parameters"
+        log.info("Training %s (%s) in %s\n%s", job.record.model, size, folder.path, job.summary)
         trainer.fit(quiet=quiet)
-        if (best := trainer.state.best) is not None and (
-            doubt := job.record.task.doubt(best, job.validation, is_balanced=trainer.is_balanced)
-        ):
+        if doubt := trainer.doubt():
             log.warning(doubt)
 
 

@@ -208,6 +208,11 @@ class Trainer:
         self.state.wrap_up = time.monotonic() - start
         return {f"validation_{name}": value for name, value in measures.items()}
 
+    def doubt(self) -> str | None:
+        if self.state.best is None:
+            return None
+        return self.task.doubt(self.state.best, self.validation, is_balanced=self.is_balanced)
+
     def _log(self, measures: Metrics) -> Metrics:
         state = self.state
         line = {"step": state.step, "seconds": round(state.seconds, 4)}

@@ -65,15 +65,9 @@ class ImageStart(Start):
     def suit_kind(self, images: Kind) -> Kind:
         if not isinstance(images, ImageKind):
             raise SettingError(f"A pretrained encoder takes images, and these are {images}.")
-        if self.channels != images.channels and not {self.channels, images.channels} <= {
-            None,
-            1,
-            3,
-        }:
-            raise SettingError(
-                f"The pretrained encoder takes {self.channels or 3} channels, and these are "
-                f"{images}."
-            )
+        if len(both := {self.channels, images.channels}) > 1 and not both <= {None, 1, 3}:
+            wanted = f"{self.channels or 3} channels"
+            raise SettingError(f"The pretrained encoder takes {wanted}, and these are {images}.")
         return replace(images, channels=self.channels or images.channels)
 
     def load(self, model: Model) -> None:
