@@ -47,3 +47,10 @@ def test_help_does_not_import_torch(words):
     assert "usage: partwhole" in result.stdout
     assert result.stdout.splitlines()[-1] == "False"
     assert result.stderr == ""
+
+
+def test_a_model_holds_only_what_is_the_networks():
+    from partwhole.models.base import Model
+
+    members = {*vars(Model), *Model.__annotations__, "config", "task", "memory"}
+    assert len([name for name in members if not name.startswith("_")]) <= 16

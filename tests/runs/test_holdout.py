@@ -118,7 +118,7 @@ def test_the_users_test_stays_whole_and_every_page_counts_what_training_left_out
     assert all("Left out of training: 20 " in text for text in [capsys.readouterr().out, *pages])
 
 
-def test_what_a_donor_learned_is_never_held_out_even_by_its_donees_donee(run):
+def test_what_a_run_learned_is_never_held_out_by_any_that_descends_from_it(run):
     second = started_from(run, (X, Y), seed=1)
     assert second.record.split.test == run.record.split.test
     third = started_from(second, (NEW, NEW_Y))
@@ -130,7 +130,7 @@ def test_what_a_donor_learned_is_never_held_out_even_by_its_donees_donee(run):
         started_from(run, (X[run.record.split.train], Y[run.record.split.train]))
 
 
-def test_what_a_donor_saw_without_labels_may_validate_but_is_no_test():
+def test_what_an_init_saw_without_labels_may_validate_but_is_no_test():
     pretrained = train_tiny("rotnet", X)
     seen = pretrained.record.split.train
     assert not set(started_from(pretrained, (X, Y), seed=1).record.split.test) & set(seen)
@@ -191,7 +191,7 @@ def test_compare_reuses_no_run_after_the_groups_change():
         pw.compare({"x": x, "y": y, "groups": np.arange(100) % 52}, **options)
 
 
-def test_compare_keeps_the_users_split_and_what_a_donor_learned_out_of_the_test():
+def test_compare_keeps_the_users_split_and_what_an_init_learned_out_of_the_test():
     pretrained = train_tiny("cnn", (X, Y), {"stem": TINY["cnn"]["stem"]})
     data = {"x_train": NEW, "y_train": NEW_Y, "x_test": X, "y_test": Y}
     models = [f"capsnet:init={pretrained.path}:primary_types=2:decoder=4"]
