@@ -161,10 +161,11 @@ def npz_items(path: Path, from_string: FromString = Path) -> list[Item]:
             f"Cannot read {path}: {error}.\n"
             "Save it with numpy.savez, from arrays of numbers or strings rather than of objects."
         ) from error
-    items = read_arrays(arrays, str(path), None, from_string)
-    if any(isinstance(item.content, Path) for item in items):
-        raise DataError(f"The items in {path} must hold numbers.")
-    return items
+    allowed = "buif" if isinstance(from_string(""), Path) else "buifU"  # It may name no file.
+    for key, array in arrays.items():
+        if key[:1] in "xX" and array is not None and array.dtype.kind not in allowed:
+            raise DataError(f"{key} in {path} must hold numbers.")
+    return read_arrays(arrays, str(path), None, from_string)
 
 
 def read_dataset(dataset: Any, name: str, from_string: FromString) -> list[Item]:

@@ -15,12 +15,11 @@ from partwhole.data.layouts.columns import MISSING, ROLES, columns_of, described
 from partwhole.data.layouts.place import Place
 from partwhole.data.layouts.signal_columns import Columns, label_cell
 from partwhole.data.layouts.tables import find_header
-from partwhole.data.readers.tables import TABLES, Rows
+from partwhole.data.readers.tables import NUMBER, TABLES, Rows
 from partwhole.errors import DataError, listed
 from partwhole.settings import DataSettings, updated
 
 PAIRED = re.compile(r"(.+)_train", re.IGNORECASE)
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 SUMMARIES = {"total", "sum", "mean", "average"}
 
 
@@ -38,7 +37,7 @@ def _test_of(path: Path) -> Path | None:
 
 
 def holds_signals(place: Place) -> bool:
-    return bool(_are_signals(place.table.top_of_numbers()).any())
+    return bool(_are_signals(place.table.numbers(only_top=True)).any())
 
 
 def read_signal_tables(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
@@ -96,7 +95,7 @@ def _signals(body: Rows, steps: list[int], path: Path) -> Iterator[Array]:
     is_odd[doubted] = (
         ~body.cells.gather(doubted).str.contains(f"(?i)^({MISSING.pattern})$").to_numpy()
     )
-    if (has_comma := is_step & body.is_comma_decimal).any():
+    if (has_comma := is_step & body.has_comma).any():
         # Beside decimal points, a comma may part thousands, and is refused rather than guessed.
         has_point = is_step & body.cells.str.contains(".", literal=True).to_numpy()
         is_odd |= has_comma & (body.count(has_point) > 0).repeat(body.widths)
@@ -110,10 +109,19 @@ def _signals(body: Rows, steps: list[int], path: Path) -> Iterator[Array]:
 
 
 def _header_and_body(place: Place) -> tuple[list[str], Rows]:
-    path, settings, rows = place.path, place.settings, place.table.rows_of_numbers()
+    path, settings, rows = place.path, place.settings, place.table.numbers()
     if not (are_signals := _are_signals(rows)).any():
         raise DataError(f"{path} has no row of numbers. Give a label, then a signal, on each row.")
     first = int(are_signals.argmax())
+    for at in range(first):  # A title has few numbers.
+        pieces = re.split(r"[\s,;|]+", " ".join(rows[at]))
+        if sum(bool(NUMBER.fullmatch(piece)) for piece in pieces) >= max(
+            rows.filled[first] - 1, 0.7 * len(pieces), 3
+        ):
+            raise DataError(
+                f"{path}, line {rows.lines[at]:,}, has other separators than line "
+                f"{rows.lines[first]:,}. Give all rows the same."
+            )
     first += _is_header(rows, first, settings)
     above = rows[first - 1] if first else []
     # A row of units may stand between the header and the numbers.

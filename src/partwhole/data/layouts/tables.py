@@ -35,7 +35,7 @@ def read_table(place: Place, kind: type[Kind], known: Known | None) -> list[Item
     at = chosen_columns(header, place.settings, [content], path)[content]
     find, items = cache(_listing), list[Item]()
     for line, given in zip(body.lines, body.column(at), strict=True):
-        if not given or (content == "path" and MISSING.fullmatch(given)):
+        if not given or (content == "path" and (MISSING.fullmatch(given) or "\0" in given)):
             fault = "names no file" if content == "path" else "has no text"
             raise DataError(f"{path}, line {line:,}, {fault}. Fill it in, or remove it.")
         file = _locate(given, path.parent, find) if content == "path" else None
@@ -57,14 +57,13 @@ def _content(place: Place, kind: type[Kind]) -> str:
 
 def find_header(place: Place, content: str) -> tuple[Rows, int] | None:
     """The first rows, and of them the first with this role and the most of the other ones."""
-
-    def best(rows: Rows) -> tuple[int, ...]:
-        each = ((columns_of(rows[at], place.settings), at) for at in range(len(rows)))
-        ranks = ((len(c), -rows.lines[at], rows.widths[at], at) for c, at in each if content in c)
-        return max(ranks, default=())
-
-    rank = best(top := place.table.sniff(",;\t|", best))
-    return (top, rank[-1]) if rank else None
+    headers = [
+        ((len(columns), -top.lines[at], top.widths[at]), top, at)
+        for top in place.table.tops
+        for at in range(len(top))
+        if content in (columns := columns_of(top[at], place.settings))
+    ]
+    return max(headers, key=lambda header: header[0])[1:] if headers else None
 
 
 def _header_and_body(place: Place, content: str) -> tuple[list[str], Rows]:
@@ -108,7 +107,7 @@ def holds_many(place: Place, content: str) -> bool:
 def _listing(folder: Path) -> dict[str, list[str]]:
     """The names in a folder, by their spelling without case, and without their suffix too."""
     names = defaultdict(list)
-    for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():  # noqa: PTH112, PTH208
         for key in {tidy(name).casefold(), tidy(name.rpartition(".")[0]).casefold()}:
             names[key].append(name)
     return names
@@ -128,6 +127,6 @@ def _locate(given: str, folder: Path, listing: Callable[[Path], dict[str, list[s
             if len(matches) > 1 and name not in matches:
                 raise DataError(f"{given} could be any of these in {path}:\n{listed(matches)}")
             path = path / (name if name in matches or not matches else matches[0])
-        if path.is_file():
+        if os.path.isfile(path):  # noqa: PTH113
             return path
     return direct

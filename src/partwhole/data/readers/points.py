@@ -1,12 +1,14 @@
 """Text that holds a point on each line, as scanners and spreadsheets save it."""
 
+import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from partwhole.data.collection import Array
-from partwhole.data.readers.tables import TextTable
+from partwhole.data.readers.tables import NUMBER, Rows, plain_lines, separator_of
 
 
 def read_points(path: Path, names: Sequence[str]) -> Array:
@@ -16,32 +18,38 @@ def read_points(path: Path, names: Sequence[str]) -> Array:
     that it names are returned in that order, and otherwise the leading columns of numbers.
     """
     try:
-        rows = TextTable(path, path.read_text("utf-8-sig")).rows_of_numbers()
+        text = path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError("is not UTF-8 text") from error
-    # Half numbers or more, so that a faulty first row is an error rather than a title.
-    is_data = rows.count(rows.is_number) >= np.maximum(2, rows.filled / 2)
-    is_data &= rows.is_number[rows.starts] | (rows.separator != " ")
-    if not is_data.any():
+    # Quotes matter only around a number with a decimal comma.
+    text = re.sub(r'"([-+]?\d+),(\d[\deE+-]*)"', r"\1.\2", text).replace('"', "")
+    lines = [line.strip().rstrip(",;|\t ") for line in plain_lines(text)]
+    if (first := next((at for at, line in enumerate(lines) if _is_data(line)), None)) is None:
         raise ValueError("has no row of three or more numbers")
-    first = int(is_data.argmax())
-    above = [c for cell in (rows[first - 1] if first else []) if (c := cell.lstrip("/# ").lower())]
-    is_comment = rows.cells.gather(rows.starts).str.contains("^[#/]").to_numpy()
-    rows = rows.where(
-        (np.arange(len(rows)) > first) & ~is_comment | (rows.lines == rows.lines[first])
-    )
-    widths = np.maximum.reduceat((rows.places + 1) * rows.is_filled, rows.starts)
-    leading = int(np.append(rows.is_number[: widths[0]], False).argmin())
-    columns = list(range(max(leading, 3)))
-    if len(above) == widths[0] and set(names[:3]) <= set(above):
-        columns = [above.index(name) for name in names if name in above]
-    width = max(int(np.median(widths).round()), 3)
-    is_whole = (widths == width) & (
-        rows.count(rows.is_number & np.isin(rows.places, columns)) == len(columns)
-    )
-    if not is_whole.all():
-        line = rows.lines[is_whole.argmin()]
+    above = next(filter(None, reversed(lines[:first])), "")
+    header = _cells(above.lstrip("/# ").lower(), separator := separator_of(lines[first]))
+    cells = _cells(lines[first], separator)
+    columns = list(range(max(len([*takewhile(NUMBER.fullmatch, cells)]), 3)))
+    if len(header) == len(cells) and set(names[:3]) <= set(header):
+        columns = [header.index(name) for name in names if name in header]
+    body = [lines[first], *("" if line[:1] in "#/" else line for line in lines[first + 1 :])]
+    rows = Rows.of("\n".join(body), separator, path)
+    width, places = max(int(np.median(rows.widths).round()), 3), np.add.outer(rows.starts, columns)
+    is_whole = (rows.widths == width) & rows.is_number.take(places, mode="clip").all(1)
+    if not is_whole.all() or max(columns) >= width:
+        line = first + rows.lines[is_whole.argmin()]
         raise ValueError(f"is cut off or faulty: line {line:,} is not {width} numbers")
-    if len(above) == 1 and above[0].isdecimal() and int(above[0]) > len(rows):
-        raise ValueError(f"is cut off: it names {int(above[0]):,} rows, and has {len(rows):,}")
-    return np.take(rows.numbers.to_numpy(), np.add.outer(rows.starts, columns))
+    if above.isdecimal() and int(above) > len(rows):
+        raise ValueError(f"is cut off: it names {int(above):,} rows, and has {len(rows):,}")
+    return np.take(rows.numbers.to_numpy(), places)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in line.split(separator.strip(" ") or None)]
+
+
+def _is_data(line: str) -> bool:
+    """Half numbers or more, so that a faulty first row is an error rather than a title."""
+    cells = _cells(line, separator := separator_of(line))
+    numbers = [bool(NUMBER.fullmatch(cell)) for cell in cells]
+    return sum(numbers) >= max(2, len(cells) / 2) and (separator != " " or numbers[0])

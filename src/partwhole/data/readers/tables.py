@@ -1,11 +1,11 @@
 """The cells of separated text. Labels, texts, signals and rows of points all come this way."""
 
+import re
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TABLES = (".csv", ".tsv", ".txt")
 LINES_SNIFFED = 100
+NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,12 @@ class Rows:
         else:
             rows = pl.Series(text.split("\n"))
             if separator == " ":
-                rows = rows.str.strip_chars().str.replace_all("  +", " ")
+                rows = rows.str.replace_all(r"\s\s+|\t", " ")
             cells = (rows := rows.str.split(separator)).explode().str.strip_chars()
             widths, lines = rows.list.len().to_numpy().astype(int), 1 + np.arange(len(rows))
         found = cls(cells, widths, lines, separator)
+        if "```" not in text:
+            return found.where(found.filled > 0)
         # A table that was copied from a chat or a README has a fence.
         is_fence = found.cells.gather(found.starts).str.contains(r"^```\w*$").to_numpy()
         return found.where(found.filled > is_fence)
@@ -73,14 +76,15 @@ class Rows:
         return self.count(self.is_filled)
 
     @cached_property
-    def is_comma_decimal(self) -> Array:
-        return self.cells.str.contains(r",\d").to_numpy()
+    def has_comma(self) -> Array:
+        return self.cells.str.contains(",", literal=True).to_numpy()
 
     @cached_property
     def numbers(self) -> "pl.Series":
         """Null for a cell that is no number. A comma may be the decimal mark."""
-        has_commas = self.is_comma_decimal.any()
-        cells = self.cells.str.replace(r",(\d)", ".$1") if has_commas else self.cells
+        cells = (
+            self.cells.str.replace(",", ".", literal=True) if self.has_comma.any() else self.cells
+        )
         return cells.cast(float, strict=False)
 
     @cached_property
@@ -97,6 +101,8 @@ class Rows:
         return cells.scatter(np.flatnonzero(self.widths <= at), "").to_list()
 
     def where(self, is_kept: Array) -> "Rows":
+        if is_kept.all():
+            return self
         cells = self.cells.filter(is_kept.repeat(self.widths))
         return Rows(cells, self.widths[is_kept], self.lines[is_kept], self.separator)
 
@@ -111,40 +117,47 @@ class Rows:
 
 @dataclass(frozen=True)
 class TextTable:
-    """A file that has been read. Its separator is the one that shows what a layout looks for."""
+    """A file that has been read. Its header tells its separator, or else its numbers do."""
 
     path: Path
     text: str
-    tops: dict[str, Rows] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path, encoding: str | None) -> "TextTable":
         return cls(path, read_text(path, encoding).replace("\r\n", "\n").replace("\r", "\n"))
 
     @cached_property
-    def _top(self) -> str:
-        return "\n".join(self.text.split("\n", LINES_SNIFFED)[:LINES_SNIFFED])
-
-    def sniff(self, separators: str, merit: Callable[[Rows], Any]) -> Rows:
-        """The first rows, under the first of the separators that gives them the most merit."""
-        present = [mark for mark in separators if mark in self._top] or separators[:1]
-        for mark in {*present} - self.tops.keys():
-            self.tops[mark] = Rows.of(self._top, mark, self.path, is_guess=True)
-        return max(map(self.tops.__getitem__, present), key=merit)
+    def tops(self) -> list[Rows]:
+        """The first rows, under each separator that a header may have."""
+        top = "\n".join(self.text.split("\n", LINES_SNIFFED)[:LINES_SNIFFED])
+        marks = [mark for mark in ",;\t|" if mark in top or mark == ","]
+        return [Rows.of(top, mark, self.path, is_guess=True) for mark in marks]
 
     def rows(self, separator: str) -> Rows:
         return Rows.of(self.text, separator, self.path)
 
-    @cached_property
-    def _plain(self) -> "TextTable":
-        """With ordinary digits and signs."""
-        return TextTable(self.path, unicodedata.normalize("NFKC", self.text).replace("−", "-"))
+    def numbers(self, *, only_top: bool = False) -> Rows:
+        """Under the separator of the line that has the most digits."""
+        lines = plain_lines(self.text)
+        fullest = max(
+            lines[:LINES_SNIFFED], key=lambda line: len(re.sub(r"\D", "", line)), default=""
+        )
+        text = "\n".join(lines[:LINES_SNIFFED] if only_top else lines)
+        return Rows.of(text, separator_of(fullest), self.path, is_guess=only_top)
 
-    def top_of_numbers(self) -> Rows:
-        return self._plain.sniff(";|\t, ", lambda rows: rows.is_number.sum())
 
-    def rows_of_numbers(self) -> Rows:
-        return self._plain.rows(self.top_of_numbers().separator)
+def plain_lines(text: str) -> list[str]:
+    """With ordinary digits and signs."""
+    return [
+        line.strip(" ")
+        for line in unicodedata.normalize("NFKC", text).replace("−", "-").splitlines()
+    ]
+
+
+def separator_of(numbers: str) -> str:
+    """Of a line of them. Where spaces separate, commas are decimal."""
+    has_commas = "," in numbers and (not re.search(r"\d +[-+.\d]", numbers) or ", " in numbers)
+    return next((mark for mark in ";|\t" if mark in numbers), "," if has_commas else " ")
 
 
 def read_text(path: Path, encoding: str | None) -> str:
