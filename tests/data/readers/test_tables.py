@@ -42,6 +42,13 @@ def test_one_column_of_texts_is_not_cut(mark):
     assert [str(item.content) for item in items("\n".join(["text", *texts]), "texts")] == texts
 
 
+def test_a_row_of_a_signal_may_be_indented():
+    assert [(i.label, *i.content) for i in items("1 0.5 2 3\n\t2 4 5 6", "signals")] == [
+        ("1", 0.5, 2, 3),
+        ("2", 4, 5, 6),
+    ]
+
+
 def test_numbers_in_a_label_do_not_choose_the_separator():
     found = items("walk 2 km | 0.5 | 0.1 | 0.3\nsit down | 0.7 | 0.4 | 0.2", "signals")
     assert [(i.label, *i.content) for i in found] == [

@@ -35,7 +35,7 @@ def read_table(place: Place, kind: type[Kind], known: Known | None) -> list[Item
     at = chosen_columns(header, place.settings, [content], path)[content]
     find, items = cache(_listing), list[Item]()
     for line, given in zip(body.lines, body.column(at), strict=True):
-        if not given or (content == "path" and (MISSING.fullmatch(given) or "\0" in given)):
+        if not given or (content == "path" and MISSING.fullmatch(given)):
             fault = "names no file" if content == "path" else "has no text"
             raise DataError(f"{path}, line {line:,}, {fault}. Fill it in, or remove it.")
         file = _locate(given, path.parent, find) if content == "path" else None
@@ -115,7 +115,7 @@ def _listing(folder: Path) -> dict[str, list[str]]:
 
 def _locate(given: str, folder: Path, listing: Callable[[Path], dict[str, list[str]]]) -> Path:
     """As Windows would find it. A path from another computer is found by its longest ending."""
-    plain = Path(given.strip("\"'").replace("\\", "/"))
+    plain = Path(given.replace("\0", "").strip("\"'").replace("\\", "/"))
     if os.path.isfile(direct := folder / os.path.expanduser(plain)):  # noqa: PTH111, PTH113
         return direct
     is_foreign = re.match(r"[A-Za-z]:/|/", plain.as_posix())

@@ -32,8 +32,9 @@ def read_points(path: Path, names: Sequence[str]) -> Array:
     columns = list(range(max(len([*takewhile(NUMBER.fullmatch, cells)]), 3)))
     if len(header) == len(cells) and set(names[:3]) <= set(header):
         columns = [header.index(name) for name in names if name in header]
-    body = [lines[first], *("" if line[:1] in "#/" else line for line in lines[first + 1 :])]
-    rows = Rows.of("\n".join(body), separator, path)
+    text = re.sub(r"\n[#/].*", "\n", "\n".join(lines[first:]))
+    del lines  # A scan may have millions.
+    rows = Rows.of(text, separator, path)
     width, places = max(int(np.median(rows.widths).round()), 3), np.add.outer(rows.starts, columns)
     is_whole = (rows.widths == width) & rows.is_number.take(places, mode="clip").all(1)
     if not is_whole.all() or max(columns) >= width:

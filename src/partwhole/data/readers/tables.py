@@ -40,9 +40,9 @@ class Rows:
             cells = pl.Series([cell for row in quoted for cell in row or [""]], dtype=pl.String)
             widths, lines = np.array([len(row) or 1 for row in quoted]), np.array(starts)
         else:
-            rows = pl.Series(text.split("\n"))
+            rows = pl.Series([text]).str.split("\n").explode()
             if separator == " ":
-                rows = rows.str.replace_all(r"\s\s+|\t", " ")
+                rows = rows.str.strip_chars().str.replace_all(r"\s\s+|\t", " ")
             cells = (rows := rows.str.split(separator)).explode().str.strip_chars()
             widths, lines = rows.list.len().to_numpy().astype(int), 1 + np.arange(len(rows))
         found = cls(cells, widths, lines, separator)
