@@ -110,3 +110,15 @@ def test_the_check_starts_from_raw_input(monkeypatch):
     monkeypatch.setattr(SignalKind, "load", lambda self, items: load(self, items) + 1)
     with pytest.raises(pw.RunError, match="outputs differ by"):
         run.export("a.onnx")
+
+
+@pytest.mark.parametrize("name", ["pointnet", "point2spatialcapsule"])
+def test_a_segmenter_that_has_learned_labels_points_in_the_order_given(name):
+    x = clouds(30)[0]
+    run = train_tiny(name, (x, x[..., 0] > 0), {"task": "segment"}, steps=40, lr=0.03)
+    run.export("a.onnx")
+    session = onnxruntime.InferenceSession("a.onnx")
+    (owners,) = session.run(["owners"], {"input": x[:3].astype(np.float32)})
+    assert np.array_equal(owners, [shape.labels for shape in run.segment(x[:3])])
+    assert (owners == (x[:3, :, 0] > 0)).mean() > 0.7
+    assert json.loads(session.get_modelmeta().custom_metadata_map["task"])["name"] == "segment"

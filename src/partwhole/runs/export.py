@@ -101,12 +101,11 @@ def _translated(
         body.metadata_props.clear()
     program.model.metadata_props.update(
         model=record.model,
+        task=json.dumps(record.task.stored()),
         classes=json.dumps(list(graph.model.task.labels)),
         input=interface.description,
         scores=graph.model.score_meaning,
-        preprocessing=json.dumps(
-            {**record.preprocessing.stored(), **record.task.stored(), **interface.stored}
-        ),
+        preprocessing=json.dumps({**record.preprocessing.stored(), **interface.stored}),
     )
     return bytes(program.model_proto.SerializeToString())
 

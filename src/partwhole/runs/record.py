@@ -91,7 +91,7 @@ class Record:
             "classes": self.classes,
             "kind": self.preprocessing.noun,
             "preprocessing": self.preprocessing.stored(),
-            "task": {"name": type(self.task).__name__.lower(), **self.task.stored()},
+            "task": self.task.stored(),
             "data": {
                 "location": self.location,
                 "fingerprint": self.fingerprint,

@@ -64,7 +64,9 @@ class Task(ABC):
         return cls(kind)
 
     def stored(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)[len(fields(Task)) :]}
+        """Its name, and the fields that it adds, but for those that a model fills in."""
+        own = [f.name for f in fields(self)[len(fields(Task)) :] if f.compare]
+        return {"name": type(self).__name__.lower()} | {name: getattr(self, name) for name in own}
 
     @property
     def grid(self) -> GridKind:

@@ -1,7 +1,7 @@
 """Sorting items into clusters, without labels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import torch
@@ -25,7 +25,7 @@ ONE_CLASS = "There is no score by labels, because these items are all of one cla
 class Cluster(Task):
     """It fits the `centres` and `spread` of a `Clusterer`, by k-means on training embeddings."""
 
-    clusters: int = 0
+    clusters: int = field(default=0, compare=False)
 
     @property
     def labels(self) -> Sequence[str]:

@@ -1,7 +1,7 @@
 """Grouping the points of a small set into objects, without labels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from partwhole.tasks.passes import Pass
 class Group(Task):
     """Its labels, where there are any, are [sets, points]."""
 
-    objects: int = 0
+    objects: int = field(default=0, compare=False)
 
     @property
     def labels(self) -> Sequence[str]:

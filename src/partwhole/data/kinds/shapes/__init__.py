@@ -144,6 +144,8 @@ class ShapeKind(Kind):
 
         def example(count: int) -> Example:
             points, normals = torch.randn(2, count, self.points, 3).double()
+            # In the order that loading gives them, so that the labels of points can be compared.
+            points = points.take_along_dim(points[..., :1].argsort(1), 1)
             columns = [points + 1e6 * self.far, F.normalize(normals, dim=2)]
             return numbers(torch.cat(columns[: 1 + self.normals], 2), dtype)
 
