@@ -175,3 +175,26 @@ def test_a_models_own_layers_may_have_everyday_names():
     run = pw.load(pw.train("layered", shapes(30), steps=3, quiet=True).path)
     untrained = run.record.build_model("auto")
     assert all((getattr(run.model, n).bias != getattr(untrained, n).bias).all() for n in names)
+
+
+def test_a_loss_is_first_asked_after_prepare_and_only_for_whole_batches():
+    sizes = []
+
+    class Prepared(Classifier):
+        def __init__(self, config, task):
+            super().__init__(config, task)
+            self.layer = torch.nn.Linear(256, 3)
+
+        def prepare(self, train):
+            self.weights = 1 / train.labels.bincount()
+
+        def infer(self, inputs):
+            return Inference(self.layer(inputs.flatten(1)), inputs.flatten(1))
+
+        def loss(self, batch, progress):
+            sizes.append(len(batch.inputs))
+            return {"loss": F.cross_entropy(self(batch.inputs), batch.labels, self.weights)}
+
+    register("prepared", System("", {"default": Settings(model=NoSettings())}, Prepared))
+    pw.train("prepared", shapes(30), steps=3, batch_size=8, report=False, quiet=True)
+    assert sizes == [8, 8, 8]

@@ -33,6 +33,8 @@ class Model(nn.Module, ABC):
     """One sentence that tells a user how to read `scores`."""
     spans_batch: bool = False
     """Whether its loss calls `whole_batch`, and so cannot take a batch in pieces."""
+    passes: int = 1
+    """About how many times `infer`'s memory its loss takes for each item."""
 
     def __init__(self, config: Any, task: Task) -> None:
         super().__init__()

@@ -44,7 +44,7 @@ def build_within_memory(build: Callable[[], Model], kind: Kind) -> Model:
 
 
 def bytes_for_each_item(model: Model, train: Source) -> int:
-    """From what autograd keeps of the loss of four items, less what it keeps for two."""
+    """From what autograd keeps for two items, less what it keeps for one."""
 
     def kept(count: int) -> int:
         storages = {}
@@ -54,12 +54,13 @@ def bytes_for_each_item(model: Model, train: Source) -> int:
             return tensor
 
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            model.loss(train.batch(torch.full((count,), train.largest)), 1)
+            inputs = train.inputs(torch.full((count,), train.largest))
+            model.infer(inputs.requires_grad_(inputs.is_floating_point()))
         return sum(storage.nbytes() for storage in storages.values())
 
     model.eval()
     with torch.random.fork_rng(devices=[]):
-        return max(kept(4) - kept(2), 0) // 2 * COPIES_OF_ACTIVATIONS
+        return max(kept(2) - kept(1), 0) * model.passes * COPIES_OF_ACTIVATIONS
 
 
 def require_fit(model: Model, train: Source, settings: Settings[Any], processes: int) -> int:

@@ -69,6 +69,7 @@ class AET(Pretext):
     def __init__(self, config: AETConfig, task: Task) -> None:
         super().__init__(config, task)
         assert config.outputs is not None
+        self.passes = (1 + config.copies) * (1 if config.backbone == "fast" else 2)
         self.decoder = nn.Linear(2 * self.backbone.width, config.outputs)
         if config.backbone == "nin":
             nn.init.zeros_(self.decoder.bias)

@@ -17,6 +17,8 @@ from partwhole.tasks import Metrics
 class RotNet(Pretext):
     """Each image appears in all four quarter turns, and a linear layer names the turn."""
 
+    passes = 6
+
     def __init__(self, config: BackboneConfig, task: Task) -> None:
         super().__init__(config, task)
         self.head = nn.Linear(self.backbone.width, 4)

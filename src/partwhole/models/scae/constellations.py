@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -54,7 +54,6 @@ class ConstellationAutoencoder(Model):
     config: ConstellationConfig
     reads = (PointSetKind,)
     tasks = (Group,)
-    pieces: Any = None
     score_meaning = "A score is an object capsule's presence. Each point lists its capsule."
 
     def __init__(self, config: ConstellationConfig, task: Group) -> None:

@@ -36,6 +36,7 @@ class StackedAutoencoder(PartAutoencoder):
     """Its embedding is the prior presence of each object."""
 
     config: StackConfig
+    passes = 4
 
     @classmethod
     def adapt(cls, config: Any, task: Task) -> Any:
