@@ -1,3 +1,5 @@
+from dataclasses import make_dataclass
+
 import numpy as np
 import pytest
 from samples import shapes
@@ -34,6 +36,7 @@ def test_a_budget_replaces_the_presets():
         ({"lr": float("nan")}, "above zero"),
         ({"seed": -1}, "zero or more"),
         ({"model": "capsnet"}, "table of settings"),
+        ({"recipe": "paper"}, "Did you mean 'model.recipe'"),
         ({"log-every": 1, "log_every": 2}, "twice"),
         ({"data": {"size": [1, 2, 3]}}, "a height and a width"),
     ],
@@ -77,3 +80,16 @@ def test_every_preset_has_the_recipe_that_its_config_names(name):
 def test_a_recipe_that_names_no_layer_is_refused():
     with pytest.raises(SettingError, match="Did you mean 'stem'"):
         pw.train("cnn", shapes(30), config={"recipe": {"pretrained": "stems"}}, steps=1)
+
+
+def test_numbers_may_be_typed_loosely_and_none_may_come_first():
+    assert updated(PAPER, {"lr": " .001 "}).lr == 0.001
+    config = make_dataclass("Config", [("width", None | int, None)])()
+    assert updated(config, {"width": "8 "}).width == 8
+
+
+def test_evaluate_and_inspect_check_their_numbers_too(trained):
+    with pytest.raises(SettingError, match="devices must be a whole number above zero"):
+        trained.evaluate(devices=0)
+    with pytest.raises(SettingError, match="seed must be"):
+        pw.inspect(shapes(30), seed=-1)

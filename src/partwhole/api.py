@@ -19,7 +19,7 @@ from partwhole.runs.folder import RunFolder
 from partwhole.runs.locating import bundled_runs, find_run
 from partwhole.runs.record import package_versions
 from partwhole.runs.run import Run
-from partwhole.settings import DataSettings, read_config, updated
+from partwhole.settings import Training, read_config, updated
 from partwhole.training.devices import available_devices, find_device
 from partwhole.training.launching import begin, follow, go_on, usable_device
 from partwhole.training.planning import plan
@@ -113,7 +113,8 @@ def inspect(
     page = None if out is None else Path(out).expanduser()
     if page:
         require_new(page, ".html")
-    return inspect_data(data, updated(DataSettings(), settings), seed, page)
+    given = updated(Training(), {"seed": seed, "data": settings})
+    return inspect_data(data, given.data, given.seed, page)
 
 
 def load(run: PathLike, *, device: str = "cpu") -> Run:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, Generic, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -196,7 +196,11 @@ def updated(config: Config, values: Mapping[str, Any], prefix: str = "") -> Conf
         elif isinstance(value, Mapping):
             changes[name] = updated(current, value, f"{prefix}{name}.")
         else:
-            raise SettingError(f"{prefix}{name} must be a table of settings, but is {value!r}.")
+            inner = f"model.{name}"
+            hint = f" Did you mean {inner!r}?" * (inner in setting_names(config))
+            raise SettingError(
+                f"{prefix}{name} must be a table of settings, but is {value!r}.{hint}"
+            )
         if name == "model" and isinstance(config, Settings):
             config = config.with_model(changes[name])
     if isinstance(config, Budget) and any(changes.get(name) is not None for name in BUDGETS):
@@ -220,7 +224,8 @@ def _converted(value: Any, hint: Any, name: str) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     value = value.tolist() if hasattr(value, "tolist") else value  # From NumPy or torch.
     if origin in (Union, UnionType):
-        return None if value is None else _converted(value, arguments[0], name)
+        (hint,) = set(arguments) - {NoneType}
+        return None if value is None else _converted(value, hint, name)
     if origin is Literal:
         if str(value).lower() not in arguments:
             raise unknown(name, str(value), arguments)
@@ -230,6 +235,8 @@ def _converted(value: Any, hint: Any, name: str) -> Any:
         return tuple(_converted(one, arguments[0], name) for one in several)
     if hint is str and re.search("[\b\t\n\f\r]", str(value)):
         raise SettingError(f"{name} is {value!r}. {BACKSLASHES}")
+    if hint is not str and isinstance(value, str):
+        value = re.sub(r"^(-?)\.", r"\g<1>0.", value.strip())
     with suppress(msgspec.ValidationError):
         return msgspec.convert(str(value) if isinstance(value, Path) else value, hint, strict=False)
     raise SettingError(f"{name} must be {IN_WORDS.get(hint, hint)}, but is {value!r}.")

@@ -29,7 +29,7 @@ from partwhole.runs.learned import read_learned
 from partwhole.runs.probing import Probing
 from partwhole.runs.scoring import Scoring
 from partwhole.seeding import seeded
-from partwhole.settings import READING, updated
+from partwhole.settings import READING, Training, updated
 from partwhole.tasks import Evaluation, Pass, Prediction, Task
 from partwhole.tasks.ply import Segmentation
 from partwhole.tasks.robustness import disturbed
@@ -187,7 +187,7 @@ class Run:
             )
         if data is None and probing is None and devices == 1 and not equivariance:
             return deepcopy(self._own_evaluation[0])
-        require_devices(self._device, devices)
+        require_devices(self._device, updated(Training(), {"devices": devices}).devices)
         scoring = self._scoring(data, reading, probed=probing is not None, unrelated=unrelated)
 
         def scored(device: torch.device) -> Evaluation:
