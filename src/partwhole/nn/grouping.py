@@ -143,7 +143,9 @@ def interpolate(
 ) -> Float[Tensor, "batch points dim"]:
     """Each point mixes its three nearest centres, with weights 1 / (d² + 1e-8) that sum to 1."""
     nearest = nearest_neighbors(centres, points, min(3, centres.shape[1]), backend)
-    weights = ((take(centres, nearest) - points[:, :, None]).square().sum(3) + 1e-8).reciprocal()
+    squares = (take(centres, nearest) - points[:, :, None]).square().sum(3)
+    # A vector, because ONNX's optimiser takes a scalar as small as this for zero.
+    weights = (squares + squares.new_full(squares.shape[2:], 1e-8)).reciprocal()
     weights = (weights / weights.sum(2, keepdim=True)).to(features.dtype)
     rows = (
         nearest
