@@ -15,7 +15,6 @@ FORMAT_VERSION = 5
 
 Document = dict[str, Any]
 
-
 ADDED: Document = {
     "devices": 1,
     "accumulate": 1,

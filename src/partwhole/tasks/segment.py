@@ -117,16 +117,15 @@ class Segment(Supervised):
                 continue
             if len(own := (categories[known.labels[:, 0]] == category).nonzero()[:500, 0]):
                 gallery, queries = (
-                    s.batch(at).inputs[..., :3].cpu() for s, at in ((known, own), (source, asked))
+                    s.inputs(at)[..., :3].cpu() for s, at in ((known, own), (source, asked))
                 )
                 guessed[asked] = labels_by_position(gallery, known.labels[own], queries)
         metrics: Evaluation = {"iou": float(ious.mean()), "category_iou": class_mean(ious, wholes)}
         metrics["known_category_iou"] = float(self._ious(torch.cat(told), held).mean())
         if known is not None:
             metrics["position_iou"] = float(self._ious(self.names[guessed], held).mean())
-        return metrics | {
-            "baselines": {"majority": float(self._ious(self.names[commonest], held).mean())}
-        }
+        majority = float(self._ious(self.names[commonest], held).mean())
+        return metrics | {"baselines": {"majority": majority}}
 
     def figures(self, held: Pass) -> Iterator[Figure]:
         some, rows = held.subset(spaced(len(held.source), 20)), []

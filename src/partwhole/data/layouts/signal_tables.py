@@ -115,9 +115,8 @@ def _header_and_body(place: Place) -> tuple[list[str], Rows]:
     first = int(are_signals.argmax())
     for at in range(first):  # A title has few numbers.
         pieces = re.split(r"[\s,;|]+", " ".join(rows[at]))
-        if sum(bool(NUMBER.fullmatch(piece)) for piece in pieces) >= max(
-            rows.filled[first] - 1, 0.7 * len(pieces), 3
-        ):
+        numbers = sum(bool(NUMBER.fullmatch(piece)) for piece in pieces)
+        if numbers >= max(rows.filled[first] - 1, 0.7 * len(pieces), 3):
             raise DataError(
                 f"{path}, line {rows.lines[at]:,}, has other separators than line "
                 f"{rows.lines[first]:,}. Give all rows the same."
