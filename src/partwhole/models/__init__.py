@@ -75,6 +75,6 @@ def model_names() -> list[str]:
 
 
 def find_system(name: str) -> System:
-    if (system := _known().get(name.lower())) is None:
+    if (system := _systems.get(name.lower()) or _known().get(name.lower())) is None:
         raise unknown("model", name, model_names())
     return pkgutil.resolve_name(system) if isinstance(system, str) else system

@@ -25,7 +25,7 @@ def read_folder(place: Place, kind: type[Kind], known: Known | None) -> list[Ite
 def _labelled(root: Path, files: list[Path], class_depth: int | None) -> list[Item]:
     # macOS stores accents decomposed, and a class must have one name everywhere.
     routes = [
-        [unicodedata.normalize("NFC", name) for name in path.relative_to(root).parts[:-1]]
+        [unicodedata.normalize("NFC", n) for n in path.parts[len(root.parts) : -1]]
         for path in files
     ]
     are_splits = all(len(route) > 1 and route[1].lower() in SPLIT_NAMES for route in routes)
