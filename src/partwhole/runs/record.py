@@ -118,12 +118,12 @@ class Record:
                 "Upgrade partwhole"
             )
         model = (system := find_system(document["model"])).model_class()
-        migrate(document, model.reads[0].noun, model.tasks[0].__name__.lower())
+        migrate(document, model.reads[0].noun, model.tasks[0].name())
         settings = updated(system.preset("default"), document["config"])
         kind = {kind.noun: kind for kind in model.reads}[document["kind"]](
             **document["preprocessing"]
         )
-        task = {task.__name__.lower(): task for task in model.tasks}[document["task"].pop("name")]
+        task = {task.name(): task for task in model.tasks}[document["task"].pop("name")]
         data, split = document["data"], document["split"]
         validation, test, unused = (
             _from_ranges(split[n]) for n in ("validation", "test", "unused")

@@ -63,10 +63,15 @@ class Task(ABC):
             raise SettingError(ONLY_FOR_TWO)
         return cls(kind)
 
+    @classmethod
+    def name(cls) -> str:
+        """What a run's record calls it."""
+        return cls.__name__.lower()
+
     def stored(self) -> dict[str, Any]:
         """Its name, and the fields that it adds, but for those that a model fills in."""
         own = [f.name for f in fields(self)[len(fields(Task)) :] if f.compare]
-        return {"name": type(self).__name__.lower()} | {name: getattr(self, name) for name in own}
+        return {"name": self.name()} | {name: getattr(self, name) for name in own}
 
     @property
     def grid(self) -> GridKind:
