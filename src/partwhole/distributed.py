@@ -15,6 +15,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from partwhole.errors import ProcessLost, SettingError
+from partwhole.seeding import CPU
 
 if TYPE_CHECKING:
     from lightning_fabric import Fabric
@@ -31,7 +32,7 @@ waited for the group's thread, which needs the GIL to drop its failed work."""
 class Processes:
     rank: int = 0
     size: int = 1
-    device: torch.device = torch.device("cpu")  # noqa: RUF009
+    device: torch.device = CPU
 
     @property
     def leads(self) -> bool:

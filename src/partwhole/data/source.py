@@ -119,7 +119,7 @@ class Source:
     def shown(self, indices: Tensor) -> Tensor | list[str]:
         """An image of each of these items, or a text."""
         items = [self.items[at] for at in indices.tolist()]
-        return self.kind.shown(items, self.batch(indices).inputs) if items else []
+        return self.kind.shown(items, self.inputs(indices)) if items else []
 
     def label_of(self, index: int) -> str | None:
         """The name of an item's class, if it has one."""

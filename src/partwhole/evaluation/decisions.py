@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from partwhole.data.source import numbered
+from partwhole.data.source import numbered, spaced
 from partwhole.evaluation.classification import effective_count
 
 Weights = Float[Tensor, "draws items"]
@@ -117,7 +117,7 @@ def areas(weights: Weights, scores: Scores, positive: Marks) -> tuple[Tensor, Te
 def curves(scores: Scores, positive: Marks, most: int = 200) -> tuple[list[float], ...]:
     """The false positive rate, recall and precision at up to `most` thresholds, from the origin."""
     _, (true,), (false,) = _called(torch.ones(1, len(scores)), scores, positive)
-    kept = torch.linspace(0, len(true) - 1, min(most, len(true))).long()
+    kept = spaced(len(true), most)
     fallout, recall, precision = (
         c[kept].tolist() for c in (false / false[-1], true / true[-1], true / (true + false))
     )

@@ -75,7 +75,7 @@ class Cluster(Task):
             rows.append(
                 (
                     f"cluster-{cluster} ({len(members):,})",
-                    source.kind.drawn(source.batch(shown).inputs),
+                    source.kind.drawn(source.inputs(shown)),
                 )
             )
         caption = "Each row samples a cluster evenly, from its most typical member to its least."

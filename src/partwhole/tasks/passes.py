@@ -38,7 +38,7 @@ class Pass:
         batches = torch.arange(len(source)).split(source.comfortable_batch)
         # A process with no batch of its own still needs the shapes.
         for indices in batches[processes.rank :: processes.size] or [batches[0][:1]]:
-            inferred = self._infer(source.batch(indices).inputs)
+            inferred = self._infer(source.inputs(indices))
             whole = whole or [
                 None if t is None else torch.zeros(len(source), *t.shape[1:], dtype=t.dtype)
                 for t in inferred
