@@ -146,13 +146,17 @@ class Classify(Supervised):
 
     # Scoring.
 
+    def _ranked(self, truth: Tensor) -> list[int]:
+        """The classes that get a curve and an area: of two, only the positive one."""
+        return [at for at in varying(truth) if self.positive_index in (None, at)]
+
     def evaluate(self, held: Pass, train: TrainingSplit) -> Evaluation:
         """The measures that these items define. `untested` and `note` tell of the others."""
         weights = decisions.bootstrap_weights([item.group for item in held.source.items])
         (truth, calls), lead, at = self.marks(held), self.leads(held.scores), self.positive_index
         results: Evaluation = decisions.share("accuracy", weights, (truth == calls).all(1))
         results |= self.by_class(weights, truth, calls)
-        if ranked := [each for each in varying(truth) if at in (None, each)]:
+        if ranked := self._ranked(truth):
             results |= decisions.mean_areas(weights, lead[:, ranked], truth[:, ranked])
         else:
             results["note"] = ALL_ALIKE
@@ -180,8 +184,7 @@ class Classify(Supervised):
             caption = "Each row is a true class, and each column a predicted one."
             yield Counts("Confusion matrix", caption, counts, names, names)
         yield each_class(source, names, truth, calls)
-        ranked = [at for at in varying(truth) if self.positive_index in (None, at)]
-        yield from threshold_curves(names, ranked, self.leads(held.scores), truth)
+        yield from threshold_curves(names, self._ranked(truth), self.leads(held.scores), truth)
         yield mistakes(held, names, truth, calls)
         # The first item of each class, then others from all through the source.
         firsts = truth.byte().argmax(0)[truth.any(0)].tolist()
