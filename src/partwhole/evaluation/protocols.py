@@ -61,8 +61,10 @@ def frozen_scores(
             start += len(features)
             yield descriptors
 
-    asked = queries[1][:1] if only == "linear" else queries[1]
-    votes = train.labels[nearest(asked, gallery(), max(NEIGHBOURS))[1]]
+    if only == "linear":
+        known = [features for features, _ in blocks(read, train)]
+    else:
+        votes = train.labels[nearest(queries[1], gallery(), max(NEIGHBOURS))[1]]
     if only != "knn":
         predicted = linear_probe(torch.cat(known), train.labels[kept], queries[0])
         scores["probe_accuracy"] = accuracy(predicted, labels)
