@@ -62,10 +62,11 @@ def set_rates(
     share = recipe.schedule.share(step, progress, batch_size)
     for group in optimizer.param_groups:
         group["lr"] = group["peak"] * share
-    for module in model.modules() if recipe.norm_decay else ():
-        if recipe.norm_decay and isinstance(module, nn.BatchNorm1d):
-            decays = recipe.schedule.decays(step, progress, batch_size)
-            module.momentum = max(recipe.norm_decay ** (decays + 1), 0.01)
+    if recipe.norm_decay:
+        decays = recipe.schedule.decays(step, progress, batch_size)
+        for module in model.modules():
+            if isinstance(module, nn.BatchNorm1d):
+                module.momentum = max(recipe.norm_decay ** (decays + 1), 0.01)
 
 
 def set_training(recipe: Recipe, model: nn.Module) -> None:
