@@ -110,9 +110,10 @@ class _Trial:
 
     def _share_confirmed(self, likeness: Likeness, stems: Array) -> float:
         """Of the first few members of some of the stems."""
-        some = (self.stems[at] for at in stems[:: -(-len(stems) // TRIED)].tolist())
+        tried = stems[:: -(-len(stems) // TRIED)]
+        some = (self.stems[at] for at in tried.tolist())
         trial = _Trial([stem._replace(members=stem.members[:12]) for stem in some], self.labels)
-        trial.strangers = self.strangers[stems[:: -(-len(stems) // TRIED)]]
+        trial.strangers = self.strangers[tried]
         trial._measure(likeness, np.ones(len(trial.stems), bool))
         return float(trial._confirmed().mean())
 
