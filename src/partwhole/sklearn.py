@@ -48,9 +48,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The keywords are those of `partwhole.train` but `devices`. None leaves the value that
     `config` or the preset gives.
 
-    `x` holds an item in each row, or paths, or for a text model, strings.
-    A flat row is given `shape`. By
-    default it is a square image if it can be one of 8 x 8 or more, and otherwise a signal.
+    `x` holds an item in each row, or paths, or for a text model, strings. A flat row is given
+    `shape`. By default it is a square image if it can be one of 8 x 8 or more, and otherwise a
+    signal.
     `run_` is the trained run. Without `out`, its folder lasts as long as it does.
     """
 
