@@ -48,7 +48,10 @@ void require_places(const Array& places, Index size) {
   require(!stray, "an index is out of range");
 }
 
+void bind_agreement(nb::module_& module);
+void bind_edges(nb::module_& module);
 void bind_em(nb::module_& module);
+void bind_frames(nb::module_& module);
 void bind_neighbour_mlp(nb::module_& module);
 void bind_neighbourhoods(nb::module_& module);
 void bind_points(nb::module_& module);

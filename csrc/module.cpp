@@ -4,7 +4,10 @@
 #define DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
 
 DEFINE_MODULE(PARTWHOLE_MODULE, module) {
+  partwhole::bind_agreement(module);
+  partwhole::bind_edges(module);
   partwhole::bind_em(module);
+  partwhole::bind_frames(module);
   partwhole::bind_neighbour_mlp(module);
   partwhole::bind_neighbourhoods(module);
   partwhole::bind_points(module);

@@ -68,9 +68,10 @@ ALWAYS_INLINE V exp(V x) {
   return series * (V)((((Ints<V>)rounded + 127) & 255) << 23);
 }
 
-ALWAYS_INLINE float sum(Span x) {
+template <class V>
+ALWAYS_INLINE float sum(V x) {
   float total = 0;
-  for (Index lane = 0; lane < SPAN; ++lane) total += x[lane];
+  for (std::size_t lane = 0; lane < sizeof x / sizeof total; ++lane) total += x[lane];
   return total;
 }
 

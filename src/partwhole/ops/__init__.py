@@ -3,6 +3,7 @@
 from partwhole.ops.backends import Backend, kernel_level
 from partwhole.ops.convolution import conv3x3, large_conv2d
 from partwhole.ops.em import em_routing
+from partwhole.ops.frames import fit_edges, lead_votes, resample, ridges, sample_frames
 from partwhole.ops.neighbourhoods import neighbor_max
 from partwhole.ops.neighbourhoods.mlp import neighbor_mlp
 from partwhole.ops.points import chamfer_distance, farthest_points, nearest_neighbors
@@ -17,12 +18,17 @@ __all__ = [
     "dynamic_routing",
     "em_routing",
     "farthest_points",
+    "fit_edges",
     "kernel_level",
     "large_conv2d",
+    "lead_votes",
     "nearest_neighbors",
     "neighbor_max",
     "neighbor_mlp",
+    "resample",
+    "ridges",
     "routing_couplings",
+    "sample_frames",
     "squash",
     "template_log_likelihood",
 ]
