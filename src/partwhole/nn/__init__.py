@@ -4,6 +4,7 @@ from partwhole.nn.aggregation import FeatureSpatialCapsules, SoftClusters
 from partwhole.nn.attention import Attention, SetTransformer
 from partwhole.nn.capsules import ConvCapsules, PrimaryCapsules, RoutedCapsules, capsule_length
 from partwhole.nn.decoder import MaskedDecoder
+from partwhole.nn.frames import Agreement, Ballots, Framed, FrameVotes, RingSampler, edge_parts
 from partwhole.nn.grouped import AttentionPooling, CapsuleLinear, CapsuleMLP
 from partwhole.nn.grouping import MultiScaleGrouping, shuffle_scales
 from partwhole.nn.losses import margin_loss, reconstruction_loss, spread_loss
@@ -16,13 +17,17 @@ from partwhole.nn.transforming import TransformingCapsules
 from partwhole.nn.votes import Explanation, Objects, VoteDecoder, vote_mixture
 
 __all__ = [
+    "Agreement",
     "Attention",
     "AttentionPooling",
+    "Ballots",
     "CapsuleLinear",
     "CapsuleMLP",
     "ConvCapsules",
     "Explanation",
     "FeatureSpatialCapsules",
+    "FrameVotes",
+    "Framed",
     "MaskedDecoder",
     "MatrixCapsules",
     "MatrixGrid",
@@ -31,6 +36,7 @@ __all__ = [
     "Parts",
     "PrimaryCapsules",
     "PrimaryMatrices",
+    "RingSampler",
     "Routed",
     "RoutedCapsules",
     "Routing",
@@ -42,6 +48,7 @@ __all__ = [
     "VoteDecoder",
     "agreement_loss",
     "capsule_length",
+    "edge_parts",
     "exponential_squash",
     "margin_loss",
     "posterior_sparsity",
