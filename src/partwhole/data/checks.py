@@ -60,7 +60,13 @@ class Checked:
         return [self.collection.items[at].name for at in members]
 
     def split(
-        self, seed: int, *, stratify: bool, with_test: bool = True, before: Array | None = None
+        self,
+        seed: int,
+        *,
+        stratify: bool,
+        with_test: bool = True,
+        before: Array | None = None,
+        holds_out: bool = True,
     ) -> Split:
         return split_data(
             *(self.collection, self.copies, seed),
@@ -68,6 +74,7 @@ class Checked:
             with_test=with_test,
             families=self.families,
             before=before,
+            holds_out=holds_out,
         )
 
     def learned(self, exposures: Array) -> Learned:

@@ -48,6 +48,8 @@ class Item(NamedTuple):
     """The objects that a generated image is made of, each with its class, to place anew."""
     aliases: tuple[str, ...] = ()
     """Other names of its group, such as a DICOM file's patient and study."""
+    objects: Array | None = None
+    """For a scene, a row for each object: its class's index, x, y, angle and scale, or NaN."""
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -90,7 +90,9 @@ class Source:
         """Decode a collection. Files that would take more than `MOST_BYTES_HELD` are streamed."""
         are_files = all(isinstance(item.content, Path) for item in collection.items)
         is_large = are_files and kind.item_bytes * len(collection) > MOST_BYTES_HELD
-        rows = Streamed(collection, kind) if is_large else kind.load(collection)
+        rows = (
+            Streamed(collection, kind) if is_large or kind.is_read_late else kind.load(collection)
+        )
         return cls(
             kind, collection.items, classes, labels, device, rows, torch.arange(len(collection))
         )
@@ -129,9 +131,13 @@ class Source:
 
     def batch(self, indices: Tensor, *, augment: bool = False) -> Batch:
         indices = indices.cpu()
+        labels = None if self.labels is None else self.labels[indices].to(self.device)
+        if augment and self.kind.is_read_late:
+            return Batch(
+                indices, torch.empty(len(indices), 0, device=self.device), labels, source=self
+            )
         rows = self._rows[self._places[indices]].to(self.device)
         inputs = rows if self._are_unpacked else self.kind.unpack(rows)
-        labels = None if self.labels is None else self.labels[indices].to(self.device)
         if augment and self.kind.augment == "place":
             return self._staged(indices, inputs, labels)
         scenes = [self.items[index].scene for index in indices.tolist()]

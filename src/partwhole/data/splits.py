@@ -103,12 +103,14 @@ def split_data(
     with_test: bool = True,
     families: Array = NO_PAIRS,
     before: Array | None = None,
+    holds_out: bool = True,
 ) -> Split:
     """Keep the splits that the user gave, and take those that are missing out of training.
 
     With neither, 15% each are held out. With only a test split, 10% become validation. With only
     a validation split, there is no test. Without `stratify`, labels have no say in the shares.
-    `before` is each item's exposure to the run that this one starts from.
+    `before` is each item's exposure to the run that this one starts from. Unless it `holds_out`,
+    no split is made that the user did not give.
     """
     ties, given = Ties(collection, copies, families, before), collection.indices("train")
     if not given:
@@ -127,7 +129,7 @@ def split_data(
         "crossing_families": ties.related(held["test"] or validation, pool),
     }
     held["validation"] = validation
-    if not validation:
+    if holds_out and not validation:
         needs_test = with_test and not offered["test"]
         shares: dict[SplitName, float] = (
             dict.fromkeys(MOST, 0.15) if needs_test else {"validation": 0.1}

@@ -15,6 +15,7 @@ from partwhole.data.file_names import refuse_file_names
 from partwhole.data.layouts.arrays import read_arrays, read_dataset, read_npz
 from partwhole.data.layouts.folders import read_folder
 from partwhole.data.layouts.place import Place
+from partwhole.data.layouts.scenes import read_lone_crop, read_scene_table
 from partwhole.data.layouts.signal_tables import read_signal_tables
 from partwhole.data.layouts.tables import read_table
 from partwhole.datasets.named import NAMED
@@ -27,7 +28,15 @@ Data: TypeAlias = Any
 Layout = Callable[[Place, type[Kind], Known | None], list[Item] | None]
 """It lists the items at a path, or gives None if they are not laid out in its way."""
 
-LAYOUTS: list[Layout] = [read_signal_tables, read_published, read_folder, read_table, read_npz]
+LAYOUTS: list[Layout] = [
+    read_signal_tables,
+    read_published,
+    read_folder,
+    read_lone_crop,
+    read_scene_table,
+    read_table,
+    read_npz,
+]
 
 
 def open_data(

@@ -89,6 +89,9 @@ class Kind(ABC):
     """Whether each of an item's classes is an object in it, so that their number tells."""
     has_hidden_copies: ClassVar[bool] = False
     """Whether some copies, such as crops, are told only beside the original, and by no hash."""
+    is_read_late: ClassVar[bool] = False
+    """Whether models read its items themselves, each at its own size. Then nothing is decoded
+    until inputs are asked for, and a batch for training holds none."""
     movements: ClassVar[Mapping[str, Callable[[Tensor], tuple[Tensor, Tensor]]]] = {}
     """For equivariance: each moves a batch a little, at random, and gives the amounts too."""
     disturbances: ClassVar[Mapping[str, Disturbance]] = {}

@@ -31,14 +31,14 @@ def read_table(place: Place, kind: type[Kind], known: Known | None) -> list[Item
     if not place.is_table:
         return None
     path, content = place.path, _content(place, kind)
-    header, body = _header_and_body(place, content)
+    header, body = header_and_body(place, content)
     at = chosen_columns(header, place.settings, [content], path)[content]
-    find, items = cache(_listing), list[Item]()
+    find, items = cache(listing), list[Item]()
     for line, given in zip(body.lines, body.column(at), strict=True):
         if not given or (content == "path" and MISSING.fullmatch(given)):
             fault = "names no file" if content == "path" else "has no text"
             raise DataError(f"{path}, line {line:,}, {fault}. Fill it in, or remove it.")
-        file = _locate(given, path.parent, find) if content == "path" else None
+        file = locate(given, path.parent, find) if content == "path" else None
         items.append(Item(str(file), file) if file else Item(len(items), kind.from_string(given)))
 
     def labelled() -> list[Item]:
@@ -66,7 +66,7 @@ def find_header(place: Place, content: str) -> tuple[Rows, int] | None:
     return max(headers, key=lambda header: header[0])[1:] if headers else None
 
 
-def _header_and_body(place: Place, content: str) -> tuple[list[str], Rows]:
+def header_and_body(place: Place, content: str) -> tuple[list[str], Rows]:
     if (found := find_header(place, content)) is None:
         text = place.table.text.lstrip()[:1000]
         first, noun = text.partition("\n")[0][:80], "files" if content == "path" else "texts"
@@ -104,7 +104,7 @@ def holds_many(place: Place, content: str) -> bool:
     )
 
 
-def _listing(folder: Path) -> dict[str, list[str]]:
+def listing(folder: Path) -> dict[str, list[str]]:
     """The names in a folder, by their spelling without case, and without their suffix too."""
     names = defaultdict(list)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():  # noqa: PTH112, PTH208
@@ -113,7 +113,7 @@ def _listing(folder: Path) -> dict[str, list[str]]:
     return names
 
 
-def _locate(given: str, folder: Path, listing: Callable[[Path], dict[str, list[str]]]) -> Path:
+def locate(given: str, folder: Path, names_in: Callable[[Path], dict[str, list[str]]]) -> Path:
     """As Windows would find it. A path from another computer is found by its longest ending."""
     plain = Path(given.replace("\0", "").strip("\"'").replace("\\", "/"))
     if os.path.isfile(direct := folder / os.path.expanduser(plain)):  # noqa: PTH111, PTH113
@@ -123,7 +123,7 @@ def _locate(given: str, folder: Path, listing: Callable[[Path], dict[str, list[s
     for skipped in range(1, max(len(plain.parts) - 1, 2)) if is_foreign else [0]:
         path = folder
         for name in plain.parts[skipped:]:
-            matches = listing(path).get(tidy(name).casefold(), [])
+            matches = names_in(path).get(tidy(name).casefold(), [])
             if len(matches) > 1 and name not in matches:
                 raise DataError(f"{given} could be any of these in {path}:\n{listed(matches)}")
             path = path / (name if name in matches or not matches else matches[0])

@@ -200,6 +200,27 @@ def _read_file(file: BinaryIO, alpha: bool) -> Array:
         raise ValueError(f"is a {kind} file that cannot be read ({error})") from error
 
 
+def read_reduced_jpeg(
+    path: Path, finest: float, *, is_grey: bool
+) -> tuple[Array, int, int, int, tuple[int, int]] | None:
+    """Pixels up to `finest` times as wide as the file's, or None if it is no sound JPEG.
+
+    With them come the full height and width, their width, and the corner of the first, which is
+    outside the picture where turning it upright has brought a partly filled pixel to the front.
+    """
+    with suppress(*PILLOW_ERRORS), path.open("rb") as file:
+        if _format_of(file.read(132)) == "JPEG":
+            image = _opened(file, "JPEG")
+            size, step = image.size, max(n for n in (1, 2, 4, 8) if n <= max(finest, 1))
+            step = step if min(size) >= 8 * step else 1
+            image.draft("L" if is_grey else "RGB", (size[0] // step, size[1] // step))
+            transposed, down, across = _orientation(image)
+            width, height = size[::-1] if transposed else size
+            corner = -(-width % step) * (across < 0), -(-height % step) * (down < 0)
+            return pixels_of(image), height, width, step, corner
+    return None
+
+
 def _read_exact_png(file: BinaryIO) -> Array:
     """Pillow keeps 8 bits of 16-bit colour, and misses the transparent level of other depths."""
     import imagecodecs
