@@ -37,16 +37,20 @@ docs: setup
 
 # Only labml-nn's routing layer is used, and that needs nothing but torch.
 bench: setup
-	$(BIN)/python -m pip install --quiet --no-deps labml-nn fpsample
+	$(BIN)/python -m pip install --quiet --no-deps labml-nn fpsample opencv-python-headless
 	$(BIN)/python benchmarks/speed.py --page docs/performance.md $(BENCH_FLAGS)
+	rm -rf build/finder-bench
+	$(BIN)/python benchmarks/finder_speed.py build/finder-bench $(FINDER_FLAGS)
 
-# `make bundle-capsnet` and `make bundle-scae` each rebuild a bundled run.
-MINUTES_capsnet := 5
-MINUTES_scae := 10
+# `make bundle-capsnet`, `make bundle-scae` and `make bundle-finder` each rebuild a bundled run.
+FLAGS_capsnet := --data.ink --minutes 5
+FLAGS_scae := --data.ink --minutes 10
+FLAGS_finder := --minutes 10
+BUNDLE = $(subst finder-mnist,finder-digits,$*-mnist)
 bundle-%: setup
-	rm -rf build/$*-mnist
-	$(BIN)/partwhole train $* mnist --data.ink --minutes $(MINUTES_$*) --out build/$*-mnist
-	cd build/$*-mnist && cp run.json *.safetensors metrics.jsonl README.md ../../src/partwhole/bundled/$*-mnist
+	rm -rf build/$(BUNDLE)
+	$(BIN)/partwhole train $* mnist $(FLAGS_$*) --out build/$(BUNDLE)
+	cd build/$(BUNDLE) && cp run.json *.safetensors metrics.jsonl README.md ../../src/partwhole/bundled/$(BUNDLE)
 
 lint: setup
 	$(BIN)/ruff check .

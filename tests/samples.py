@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import trays
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -105,6 +106,7 @@ SMALL_POINTS = {
     "decoder": [8], "decoded_points": 16,
 }  # fmt: skip
 TINY = {
+    "finder": {"width": 8, "filters": 2, "scenes": 8, "rigid": True},
     "capsnet": SMALL_STEM | {"primary_types": 2, "primary_dim": 4, "class_dim": 4, "decoder": [8]},
     "efficient-capsnet": SMALL_STEM | {"primary_dim": 4, "class_dim": 4, "decoder": [8]},
     "matrix-capsnet": SMALL_STEM | {"primary_types": 2, "capsules": "3/2x2"},
@@ -125,6 +127,15 @@ TINY = {
 def tiny_data(name):
     if "text" in name:
         return sentences(30)
+    if name == "finder":
+        names = np.array(["bead", "nut", "star"])[np.arange(9) % 3]
+        things = [
+            trays.paste(
+                trays.plain((40, 40)), trays.sprite(n), 20, 20, 7 * at, 1 if n == "bead" else 0.4
+            )
+            for at, n in enumerate(names)
+        ]
+        return np.stack([thing.convert("L") for thing in things]), names
     if name == "ccae":
         return clouds(30, 7)[0][..., :2]
     return clouds(30) if "point" in name else shapes(30, (12, 12))

@@ -10,6 +10,7 @@ CountOrZero = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 AmountOrZero = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 Share = Annotated[float, Meta(gt=0, le=1)]
+Chance = Annotated[float, Meta(ge=0, le=1)]
 Dropout = Annotated[float, Meta(ge=0, lt=1)]
 
 IN_WORDS: dict[Any, str] = {
@@ -22,5 +23,6 @@ IN_WORDS: dict[Any, str] = {
     Amount: "a number above zero",
     AmountOrZero: "a number, zero or more",
     Share: "a number above 0 and at most 1",
+    Chance: "a number from 0 to 1",
     Dropout: "a number from 0 to below 1",
 }

@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, Self, TypeVar, Union, get_args, get_or
 
 import msgspec
 
-from partwhole.bounds import IN_WORDS, Amount, Count, CountOrZero
+from partwhole.bounds import IN_WORDS, Amount, Chance, Count, CountOrZero
 from partwhole.errors import SettingError, unknown
 from partwhole.optim import Recipe
 
@@ -97,6 +97,26 @@ class DataSettings(Reading):
             raise SettingError(
                 f"size is a side, or a height and a width, of at most 4096, but is {self.size}."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What one search may ask differently from its run."""
+
+    threshold: Chance | None = None
+    """The least score of an object. By default, the one that training chose."""
+    scales: tuple[Amount, Amount] | None = None
+    """The least and greatest size of an object, as a share of its example's."""
+    format: Literal["coco", "yolo-obb"] | None = None
+    """Write labels for a detector, with copies of the images, instead of drawn pictures."""
+
+
+def require_scales(scales: tuple[float, ...]) -> None:
+    if len(scales) != 2 or not 0.2 <= scales[0] <= scales[1] <= 20:
+        raise SettingError(
+            "scales are LOW and HIGH, in that order and from 0.2 to 20, but are "
+            f"{' '.join(f'{scale:g}' for scale in scales)}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

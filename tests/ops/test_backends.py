@@ -16,6 +16,7 @@ from partwhole.ops import (
     kernel_level,
     large_conv2d,
     neighbor_mlp,
+    sample_frames,
     squash,
     template_log_likelihood,
 )
@@ -66,7 +67,13 @@ def neighbourhoods(x, backend="auto"):
     return maxima * mean + variance
 
 
-SMOOTH = [squash, routing, convolution, large_convolution, em, neighbourhoods]
+def rings(x, backend="auto"):
+    points = torch.tensor([[0.3, 0.1], [-0.6, 0.9], [1.2, 0.4]])
+    images = MAPS.to(x) * x.sum()
+    return sample_frames(images, torch.arange(3), x + 1, points, backend=backend)
+
+
+SMOOTH = [rings, squash, routing, convolution, large_convolution, em, neighbourhoods]
 
 
 @pytest.fixture(params=[*SMOOTH, likelihood])

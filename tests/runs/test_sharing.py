@@ -21,9 +21,20 @@ def digits():
 
 
 def test_the_bundled_runs_are_small_and_hold_no_paths():
-    assert pw.info()["runs"] == ["capsnet-mnist", "scae-mnist"]
-    assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 8_000_000
+    assert pw.info()["runs"] == ["capsnet-mnist", "finder-digits", "scae-mnist"]
+    assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 10_000_000
     assert {pw.load(name).record.location for name in pw.info()["runs"]} == {"mnist"}
+
+
+def test_the_bundled_finder_reads_turned_digits_on_a_page(digits):
+    page, run = Image.new("L", (1000, 1000)), pw.load("finder-digits")
+    for at, item in enumerate(digits):
+        digit = Image.fromarray(item.content).resize((56, 56), Image.BICUBIC)
+        page.paste(digit.rotate(37 * at, Image.BILINEAR), (at % 10 * 100, at // 10 * 100))
+    found = run.find(page.point(lambda shade: 230 - 0.8 * shade), scales=(1.6, 2.5))[0]["objects"]
+    read = {int(o["y"] // 100 * 10 + o["x"] // 100): o["label"] for o in found}
+    assert len(found) <= 101
+    assert sum(read.get(at) == item.label for at, item in enumerate(digits)) >= 94
 
 
 def test_the_bundled_classifier_reads_digits(digits, capsys):

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from samples import same_weights, shapes
+import trays
+from samples import same_weights, shapes, train_tiny
 
 import partwhole as pw
 from partwhole.models.capsnet.model import CapsNet
@@ -112,6 +113,16 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(name, at_step):
     assert same_weights("unbroken", "stopped")
     assert history("unbroken") == history("stopped")
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_a_finder_resumes_exactly_from_one_crop(at_step):
+    trays.crop("key").save("key.png")
+    train_tiny("finder", "key.png", out="unbroken", steps=12)
+    at_step(6, lambda _: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(pw.Interrupted):
+        train_tiny("finder", "key.png", out="stopped", steps=12)
+    assert pw.resume("stopped", report=False).classes == ["key"]
+    assert same_weights("unbroken", "stopped")
 
 
 def test_a_crash_while_saving_leaves_the_earlier_checkpoint(at_step, monkeypatch):

@@ -15,6 +15,7 @@ COMMANDS = {
     "resume": "Continue a run that was stopped, or train it for longer.",
     "evaluate": "Score a run on held-out data.",
     "predict": "Label files with a run.",
+    "find": "Find, count and pose the objects in images, with a finder.",
     "embed": "Save a run's features for each item.",
     "search": "Find the items that are most like one.",
     "compare": "Find out whether capsules help on your data.",

@@ -83,6 +83,19 @@ def predict(words: list[str]) -> None:
         output.print_predictions(run, run.predict(seen))
 
 
+def find(words: list[str]) -> None:
+    given = flags.parse("find", flags.Find, words)
+    if not given.inputs:
+        raise SettingError("Give at least one IMAGE: partwhole find RUN IMAGE...")
+    asked = {name: getattr(given, name) for name in ("threshold", "scales", "out", "format")}
+    results = pw.load(given.run, device=given.device).find(list(given.inputs), **asked)
+    print(
+        json.dumps(results)
+        if given.json
+        else output.describe_findings(results, in_full=not given.out)
+    )
+
+
 def embed(words: list[str]) -> None:
     given = flags.parse("embed", flags.Embed, words)
     require_new(given.out, ".npz")

@@ -10,7 +10,7 @@ from tyro.conf import FlagCreatePairsOff, Positional, arg
 
 from partwhole.cli import COMMANDS
 from partwhole.errors import SettingError, nearest
-from partwhole.settings import READING, Budget, DataSettings, Reading, Training
+from partwhole.settings import READING, Budget, DataSettings, Finding, Reading, Training
 
 Arguments = TypeVar("Arguments")
 
@@ -92,6 +92,18 @@ class Predict(Inputs):
     out: Path | None = None
     """Write the predictions to this new .csv file. Segmentations can also go to a new folder, as
     a labelled PLY file for each shape, or to one .ply file."""
+
+
+@dataclass(frozen=True)
+class Find(Finding):
+    run: RunPath
+    inputs: Annotated[Positional[tuple[str, ...]], arg(metavar="IMAGE [IMAGE ...]")]
+    """Files, folders, tables or .npz files."""
+    json: Json = False
+    out: Path | None = None
+    """A new .csv file, or a new folder for the table and a drawn picture of each image. With
+    --format coco it may also be a .json file."""
+    device: Device = "cpu"
 
 
 @dataclass(frozen=True)

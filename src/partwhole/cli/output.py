@@ -31,6 +31,8 @@ def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
     where = (
         f"{items} that are new"
         if "left_out" in evaluation
+        else f"{items} made up from the examples"
+        if evaluation["split"] == "made-up"
         else f"all {items}"
         if evaluation["split"] == "all"
         else f"the {evaluation['split']} split, {items}"
@@ -87,6 +89,33 @@ def describe_data(facts: Mapping[str, Any], data: str) -> str:
 
 def _some(names: Sequence[str], root: str) -> str:
     return ", ".join(name.removeprefix(root) for name in names[:6]) + ", ..." * (len(names) > 6)
+
+
+def describe_findings(results: Sequence[Mapping[str, Any]], *, in_full: bool) -> str:
+    """Each image's counts and, `in_full`, a table of its objects."""
+    lines = []
+    for result in results:
+        objects = result["objects"]
+        counts = ", ".join(
+            f"{name}: {count:,}" for name, count in result["counts"].items() if count
+        )
+        lines.append(
+            f"{result['id']}  "
+            + (f"{len(objects):,} found ({counts})" if objects else "nothing found")
+        )
+        if objects and in_full:
+            row = "{score:5.3f} {x:8.1f} {y:8.1f} {angle:6.1f} {scale:6.3f}  "
+            rows = [
+                (
+                    o["label"],
+                    (
+                        row.format_map(o) + ", ".join(n for n in ("mirrored", "cut") if o[n])
+                    ).rstrip(),
+                )
+                for o in objects
+            ]
+            lines.append(aligned([("label", "score        x        y  angle  scale"), *rows], "  "))
+    return "\n".join(lines)
 
 
 def describe_matches(matches: Sequence["Match"]) -> str:

@@ -14,6 +14,7 @@ SHARES = {
     "recall",
     "f1",
     "auc",
+    "share",
 }
 BASELINES = {
     "majority": "always giving the commonest answer",
@@ -46,7 +47,9 @@ def shown_metrics(evaluation: Mapping[str, Any]) -> list[tuple[str, str, str]]:
         stem, _, ending = name.rpartition("_")
         if name in NOT_METRICS or (ending in ("low", "high") and stem in evaluation):
             continue
-        exact, rough = (".2%", ".1%") if is_share(name) else (".4g", ".3f")
+        exact, rough = (
+            (".2%", ".1%") if is_share(name) else (",d" if isinstance(value, int) else ".4g", ".3f")
+        )
         ends = [
             format(evaluation[end], rough)
             for end in (f"{name}_low", f"{name}_high")

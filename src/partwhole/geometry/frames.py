@@ -18,7 +18,7 @@ def frame(
 ) -> Frames:
     cos, sin = scale * angle.cos(), scale * angle.sin()
     x, y = position.unbind(-1)
-    return torch.stack([cos, -sin, x, sin, cos, y], -1).unflatten(-1, (2, 3))
+    return torch.stack([cos, -sin, x, sin, cos, y], -1).view(*x.shape, 2, 3)
 
 
 def mirrored(frames: Frames) -> Frames:

@@ -4,7 +4,7 @@ A part with frame T_A and a learned relation T_AC predicts the whole at T_A T_AC
 there where the predictions agree (Hinton, Krizhevsky and Wang, 2011). The relation is read from
 the part's surroundings in its own frame, so moving the image moves every vote with it.
 
-Images have different numbers of parts, so a batch's parts are one list, each with its image's index.
+Images differ in their numbers of parts, so a batch's are one list, each with its image's index.
 """
 
 import math
@@ -81,8 +81,9 @@ def standardised(
 ) -> Tensor:
     """By the mean and deviation of the `first` points of all channels together, within ±3."""
     samples = samples - samples[..., :first].mean((1, 2), keepdim=True)
-    variance = samples[..., :first].square().mean((1, 2), keepdim=True)
-    return (samples * (variance + 1e-4).rsqrt()).clamp(-3, 3)
+    inner = samples[..., :first].flatten(1)
+    variance = torch.linalg.vector_norm(inner, dim=1).square() / inner.shape[1]
+    return torch.mul(samples, (variance + 1e-4).rsqrt()[:, None, None]).clamp_(-3, 3)
 
 
 class Relations(NamedTuple):
@@ -181,7 +182,7 @@ class FrameVotes(nn.Module):
         scale = -(said.log_scales - scale_of(relations).log()[:, None]).abs() / SCALE_SPREAD
         pose = (place + angle * (symmetry > 0) + scale) * (labels >= 0)[:, None]
         named = said.classes.log_softmax(2)[torch.arange(len(labels)), :, labels]
-        return -(said.logits.log_softmax(1) + named + 0.5 * pose).logsumexp(1).mean()
+        return -torch.logsumexp(said.logits.log_softmax(1) + named + 0.5 * pose, 1).mean()
 
 
 class Agreement(nn.Module):

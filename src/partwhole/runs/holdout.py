@@ -32,7 +32,7 @@ ONLY_BYTES = (
 
 class Holdout(NamedTuple):
     name: str
-    """"test", "validation" or "all"."""
+    """"test", "validation" or "all". With "made-up", there are no items to score."""
     scored: Collection
     train: Collection
     """What a probe may learn from."""
@@ -52,6 +52,8 @@ class Choosing:
     def holdout(self, collection: Collection, *, is_own: bool, for_probes: bool) -> Holdout:
         """`is_own` if the collection was opened as the run's own data."""
         record = self.record
+        if collection.items[0].objects is not None:  # Whole scenes, which are no run's examples.
+            return Holdout("all", collection, collection.subset([]), collection, {})
         if collection.fingerprint == record.fingerprint:
             return self._of_own(collection)
         is_split = any(item.split != "train" for item in collection.items)
@@ -67,6 +69,9 @@ class Choosing:
         """Groups may have been declared since. Before format 4, a run may have learned copies."""
         split = self.record.split
         known = self.record.exposures
+        if not (split.test or split.validation):
+            train = collection.subset(in_content_order(collection, split.train))
+            return Holdout("made-up", collection.subset([]), train, collection, {})
         if split.ties is None:
             checked = self.record.check(collection, self.reading)
             before = checked.exposures(inherited(self.record.settings.model) or Learned())

@@ -1,6 +1,6 @@
 """A trained model, and what can be done with it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -29,8 +29,10 @@ from partwhole.runs.learned import read_learned
 from partwhole.runs.probing import Probing
 from partwhole.runs.scoring import Scoring
 from partwhole.seeding import seeded
-from partwhole.settings import READING, Training, updated
+from partwhole.settings import READING, Finding, Training, require_scales, updated
 from partwhole.tasks import Evaluation, Pass, Prediction, Task
+from partwhole.tasks.find.searching import Search
+from partwhole.tasks.find.writing import Findings, require_place
 from partwhole.tasks.ply import Segmentation
 from partwhole.tasks.robustness import disturbed
 
@@ -81,7 +83,9 @@ class Run:
 
     def infer(self, inputs: Data) -> Pass:
         """Inputs that go through the network once, however many methods they are given to."""
-        return inputs if isinstance(inputs, Pass) else Pass(self.model.eval(), self.read(inputs))
+        if isinstance(inputs, Pass):
+            return inputs
+        return self.model.task.see(self.model.eval(), self.read(inputs))
 
     def predict(self, inputs: Data) -> list[Prediction]:
         """The `id`, `label` and `scores` of each input."""
@@ -91,6 +95,35 @@ class Run:
         """To a new .csv file. Segmentations can also go to a .ply file, or to a folder of them."""
         self._predicting.require_writable(path := Path(out).expanduser())
         self.model.task.write(self.infer(inputs), path)
+
+    def find(
+        self,
+        inputs: Data,
+        *,
+        threshold: float | None = None,
+        scales: Sequence[float] | None = None,
+        out: PathLike | None = None,
+        format: str | None = None,
+    ) -> list[Prediction]:
+        """The `id` of each image, its `counts` by class, and its `objects`, best first.
+
+        `threshold` and `scales` replace the run's own. `out` is a new .csv file, or a new folder
+        for drawn pictures. With the `format` "coco" or "yolo-obb", it gets labels for a detector.
+        """
+        findings = self._able(self.model.task, "findings", "find objects. Train a finder for that")
+        asked = updated(Finding(), {"threshold": threshold, "scales": scales, "format": format})
+        require_scales(asked.scales or self.model.config.scales)
+        if path := Path(out).expanduser() if out else None:
+            require_place(path, asked.format)
+        elif format:
+            raise SettingError(f"The format {asked.format} needs --out, a folder to write to.")
+        seen = self.infer(inputs)
+        if asked.scales:
+            seen = Search(self.model, seen.source, asked.scales)
+        results: list[Prediction] = findings(seen, asked.threshold)
+        if path:
+            Findings(cast(Search, seen), results).write(path, asked.format)
+        return results
 
     def segment(self, inputs: Data) -> Iterator[Segmentation]:
         """Each 3-D shape's points in its own coordinates, and their indices in `classes`."""

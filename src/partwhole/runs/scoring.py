@@ -33,8 +33,12 @@ class Scoring:
         if probing and obstacle:
             raise DataError(obstacle)
         classes = whole.classes if is_probed else self.record.classes
-        held = task.examine(self.model, self._labelled(scored, classes))
-        results: Evaluation = {"split": name, "count": len(scored)}
+        held = (
+            task.examine(self.model, self._labelled(scored, classes))
+            if len(scored)
+            else task.stand_in(self.model, self._labelled(known, classes))
+        )
+        results: Evaluation = {"split": name, "count": len(held.source)}
         if is_probed and not obstacle:
             untrained = self.record.build_model(task.backend).to(self.device)
             results |= (probing or Probing()).scores(

@@ -58,10 +58,19 @@ class Task(ABC):
         return True
 
     @classmethod
+    def holds_out(cls, data: Collection) -> bool:
+        """Whether items can be spared for validation. If not, it needs a `stand_in`."""
+        return True
+
+    @classmethod
     def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> "Task":
         if positive:
             raise SettingError(ONLY_FOR_TWO)
         return cls(kind)
+
+    def shown(self, train: Collection) -> "Task":
+        """As a model's `adapt` gets it, for a task whose models are sized by the items."""
+        return self
 
     @classmethod
     def name(cls) -> str:
@@ -122,9 +131,17 @@ class Task(ABC):
         """The indices to draw from, if rare classes are to be repeated."""
         return torch.arange(len(train))
 
+    def see(self, model: Any, source: Source) -> Pass:
+        """The pass that inputs take."""
+        return Pass(model, source)
+
     def examine(self, model: Any, source: Source) -> Pass:
         """The pass that held-out items take, to be measured."""
-        return Pass(model, source)
+        return self.see(model, source)
+
+    def stand_in(self, model: Any, train: Source) -> Pass:
+        """Made-up items to measure on, where none were held out."""
+        raise NotImplementedError
 
     @abstractmethod
     def validate(self, held: Pass) -> Metrics:

@@ -200,7 +200,11 @@ class Trainer:
         start = time.monotonic()
         self._require_finite()
         with self._inspecting():
-            measures = self.task.validate(self.task.examine(self.model, self.validation))
+            measures = self.task.validate(
+                self.task.examine(self.model, self.validation)
+                if len(self.validation)
+                else self.task.stand_in(self.model, self.train)
+            )
         merit, best = self.task.merit(measures, is_balanced=self.is_balanced), self.state.best
         if merit is None or best is None or merit >= best:
             self.state.best = merit

@@ -111,7 +111,11 @@ class Surveyed:
         warn_of_faults(checked, of_labels=system.needs_labels)
         known = checked.exposures(before := known_before(settings))
         split = checked.split(
-            settings.seed, stratify=system.needs_labels, with_test=with_test, before=known
+            settings.seed,
+            stratify=system.needs_labels,
+            with_test=with_test,
+            before=known,
+            holds_out=system.model_class().tasks[0].holds_out(checked.collection),
         )
         return cls(checked, split, before)
 
@@ -154,7 +158,12 @@ def plan(
     task = system.task_for(settings.model, collection).planned(
         settings.model, kind, collection, settings.data.positive
     )
-    settings = replace(settings, model=system.model_class().adapt(settings.model, task))
+    settings = replace(
+        settings,
+        model=system.model_class().adapt(
+            settings.model, task.shown(collection.subset(split.train))
+        ),
+    )
     followed: dict[str, Any] = {"data": dict(collection.settled)}
     if task.needs_labels and settings.data.balance is None:
         followed["data"]["balance"] = kind.usual_balance if preset == "default" else "none"

@@ -64,9 +64,8 @@ class Fits(NamedTuple):
         """[fits, channels, steps, points], from steps [fits, 2, steps, points] off the edges."""
         points = (self.edges[:, :2, None] + steps).flatten(2)
         each = torch.arange(len(frames), device=frames.device)
-        return sample_frames(self.images, self.image_of, frames, points, each).unflatten(
-            2, steps.shape[2:]
-        )
+        samples = sample_frames(self.images, self.image_of, frames, points, each)
+        return samples.view(*samples.shape[:2], *steps.shape[2:])
 
 
 def fit_edges(
