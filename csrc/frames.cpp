@@ -14,13 +14,16 @@ constexpr Index ROWS_PER_TASK = 32, SAMPLES_PER_TASK = 8192;
 
 // The tent filter's weights along one axis: `width` for each output, from its `first` input on.
 struct Taps {
+  bool is_copy;
   Index width;
   std::vector<Index> first;
   std::vector<float> weights;
 
   Taps(Index inputs, Index outputs, double origin, double step) {
     const double reach = std::max(step, 1.0);
-    width = Index(std::min<double>(std::ceil(2 * reach), inputs));
+    is_copy =
+        step == 1 && origin == std::floor(origin) && origin >= 0 && origin + outputs <= inputs;
+    width = is_copy ? 1 : Index(std::min<double>(std::ceil(2 * reach), inputs));
     first.resize(outputs), weights.resize(outputs * width);
     for (Index out = 0; out < outputs; ++out) {
       const double centre = std::clamp(origin + (out + 0.5) * step - 0.5, 0.0, inputs - 1.0);
@@ -57,11 +60,17 @@ void resample(Bytes pixels, double left, double top, double step, Output<4> imag
       }
       for (Index c = 0; c < channels; ++c) {
         float* __restrict to = images.data() + ((b * channels + c) * rows + row) * columns;
-        std::fill_n(to, columns, 0.f);
-        for (Index n = 0; n < across.width; ++n)
-          for (Index at = 0; at < columns; ++at)
-            to[at] += across.weights[at * across.width + n] *
-                      line[(across.first[at] - start + n) * channels + c];
+        if (across.is_copy && channels == 1) {
+          std::copy_n(line, columns, to);
+          continue;
+        }
+        for (Index at = 0; at < columns; ++at) {
+          const float *from = line + (across.first[at] - start) * channels + c,
+                      *weights = &across.weights[at * across.width];
+          float total = 0;
+          for (Index n = 0; n < across.width; ++n) total += weights[n] * from[n * channels];
+          to[at] = total;
+        }
       }
     }
   });

@@ -180,11 +180,25 @@ def photographed(scene, random):
     return Image.fromarray((255 * pixels).clip(0, 255).astype(np.uint8))
 
 
-def tray(names, random, count=12, size=(800, 600), scene=None, others=(), gap=1.0, hidden=0.0):
+def cover(scene, thing, at, angle, scale, share, random):
+    """Lay a card of any colour over this share of a thing's area, from any side."""
+    side = random.uniform(0, 360)
+    turned = thing.rotate(angle - side, expand=True)
+    y, x = np.nonzero(np.array(turned)[..., 3])
+    x, y = ((v - size / 2) * scale / FINE for v, size in zip((x, y), turned.size, strict=True))
+    edge, width = np.quantile(x, 1 - share), int(x.max() - np.quantile(x, 1 - share)) + 14
+    card = Image.new(
+        "RGBA", (width, int(2 * abs(y).max()) + 10), (*random.integers(0, 255, 3), 255)
+    )
+    way = np.array([math.cos(math.radians(side)), -math.sin(math.radians(side))])
+    paste(scene, card, *(at + (edge + width / 2) * way), side, fine=1)
+
+
+def tray(names, random, count=12, size=(800, 600), scene=None, others=(), gap=1.0, hidden=None):
     """A scene, and a row for each object: its name, x, y, angle and scale.
 
-    `others` are sprites to strew among them. With a `gap` under 1, things may overlap. A `hidden`
-    share of them lose about a third under a card.
+    `others` are sprites to strew among them. With a `gap` under 1, things may overlap. Cards hide
+    a share of each that is in the range `hidden`.
     """
     scene, things, placed, truth = (
         scene or plain(size),
@@ -203,19 +217,7 @@ def tray(names, random, count=12, size=(800, 600), scene=None, others=(), gap=1.
                 paste(scene, thing, *at, angle, scale)
                 if isinstance(name, str):
                     truth.append((name, *at, angle, scale))
-                    if random.random() < hidden:
-                        card = Image.new(
-                            "RGBA",
-                            (int(0.9 * radius), int(1.5 * radius)),
-                            (*random.integers(0, 255, 3), 255),
-                        )
-                        turn = math.radians(angle := angle + random.choice([0, 180]))
-                        paste(
-                            scene,
-                            card,
-                            *(at + 0.68 * radius * np.array([math.cos(turn), -math.sin(turn)])),
-                            angle,
-                            fine=1,
-                        )
+                    if hidden:
+                        cover(scene, thing, at, angle, scale, random.uniform(*hidden), random)
                 break
     return scene, truth

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import dataclass, field, is_dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
@@ -217,6 +218,9 @@ def _checked(command: str, flags: dict[str, Any], words: list[str]) -> list[str]
     """Refuse unknown flags by name, and let a model's switch take true or false after it."""
     switches = {f: f.replace(".", ".no-") for f in flags if flags[f] is bool and "." in f}
     switches |= {f: f"--no-{f[2:]}" for f in flags if f == "--tensorboard"}
+    # A switch that follows the data unless it is given takes True or False in tyro.
+    optional = {f: f.replace(".", ".no-") for f in flags if flags[f] == bool | None}
+    switches |= optional
     # Messages about data name its flags as train has them.
     aliases = {f"--data.{f[2:]}": f for f in flags if f[2:].replace("-", "_") in READING}
     checked: list[str] = []
@@ -238,4 +242,6 @@ def _checked(command: str, flags: dict[str, Any], words: list[str]) -> list[str]
                 checked[-1] = checked[-1] if piece.lower() == "true" else switches[checked[-1]]
             else:
                 checked.append(piece)
-    return checked
+    spelled = {f: [f, "True"] for f in optional} | {no: [f, "False"] for f, no in optional.items()}
+    pairs = pairwise([*checked, ""])
+    return [p for word, then in pairs for p in (then != "None" and spelled.get(word)) or [word]]

@@ -58,9 +58,9 @@ class Task(ABC):
         return True
 
     @classmethod
-    def holds_out(cls, data: Collection) -> bool:
-        """Whether items can be spared for validation. If not, it needs a `stand_in`."""
-        return True
+    def must_train(cls, data: Collection) -> list[int]:
+        """The items that cannot be held out. If that is all of them, it needs a `stand_in`."""
+        return []
 
     @classmethod
     def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> "Task":

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +8,16 @@ import trays
 from PIL import Image, ImageOps
 
 import partwhole as pw
+from partwhole.cli import main
 from partwhole.data import Item
 from partwhole.datasets.named import NAMED
 from partwhole.geometry import compose, invert
 from partwhole.geometry.frames import angle_of, scale_of
+from partwhole.models import find_system
 from partwhole.models.finder import FinderConfig
 from partwhole.models.finder.refusals import require_crops, require_distinct
 from partwhole.models.finder.study import Study
+from partwhole.training.planning import Surveyed
 
 
 def study(**crops):
@@ -137,3 +141,28 @@ def test_mirror_images_are_one_thing_only_if_mirrors_are_found():
 
 def test_a_small_print_tells_classes_apart():
     require_distinct(study(a=trays.crop("chip 47K"), b=trays.crop("chip R10")))
+
+
+def test_crops_from_a_darker_and_a_lighter_ground_are_aligned():
+    found = study(key=[trays.crop("key"), trays.crop("key", shade=255, angle=140)])
+    first, second = angle_of(found.frames(found.shapes[0])).rad2deg().tolist()
+    assert found.rigid and (first - second) % 360 == pytest.approx(140, abs=1)
+
+
+def test_the_first_example_by_name_is_never_held_out():
+    images = np.random.default_rng(0).integers(0, 256, (150, 12, 12), np.uint8)
+    system = find_system("finder")
+    for seed in range(12):
+        settings = replace(system.preset("default"), seed=seed)
+        split = Surveyed.of((images, ["a"] * 150), system, settings).split
+        assert 0 in split.train and split.validation and split.test
+
+
+@pytest.mark.parametrize(
+    ("words", "colour"),
+    [("--model.colour", True), ("--model.colour false", False), ("--model.no-colour", False)],
+)
+def test_colour_can_be_asked_for_or_left_out(words, colour):
+    trays.crop("key" if colour else "coin").save("a.png")
+    assert main(["train", "finder", "a.png", *words.split(), "--steps", "1", "--out", "r"]) == 0
+    assert pw.load("r").model.config.colour is colour

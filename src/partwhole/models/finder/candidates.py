@@ -62,9 +62,10 @@ class Candidates(NamedTuple):
         votes = (self.support / 0.3).log().clamp(max=0.7)
         if not self.are_fitted:
             return (self.odds + votes) / 2.5
+        # The best half counts most, since the other may be hidden.
+        judged = 0.5 * self.odds.clamp(max=8) + 0.25 * self.odds.clamp(max=0)
         whole, half = self.matches.clamp(max=0.08).unbind(1)
-        judged = 0.4 * self.odds.clamp(max=8) + 0.3 * self.odds.clamp(max=0)
-        return judged + 0.8 * votes + 3 * whole + 5 * half + 1.0
+        return judged + 0.65 * votes + whole + 6 * half + 0.4
 
     @property
     def merits(self) -> Tensor:

@@ -26,7 +26,7 @@ class Catalogue(nn.Module):
     bodies: Tensor
     """Points that are spread evenly over the object."""
     covers: Tensor
-    """A map of the edges that the object accounts for."""
+    """Maps of what it accounts for: against other classes its edges, and in its own all of it."""
     symmetry: Tensor
     """In how many positions of a turn it is the same in every detail, or 0 if in all."""
     is_its_mirror_image: Tensor
@@ -53,7 +53,7 @@ class Catalogue(nn.Module):
             "sizes": torch.ones(classes, 2),
             "outlines": torch.zeros(classes, DIRECTIONS, 2),
             "bodies": torch.zeros(classes, BODY_POINTS, 2),
-            "covers": torch.zeros(classes, 1, side, side),
+            "covers": torch.zeros(classes, 2, side, side),
             "symmetry": torch.ones(classes, dtype=torch.long),
             "is_its_mirror_image": torch.zeros(classes, dtype=torch.bool),
             "reflections": torch.eye(2, 3).repeat(classes, 1, 1),
@@ -87,13 +87,14 @@ class Catalogue(nn.Module):
                 self.usual_match[at] = shape.usual_match
                 if not shape.crops.has_ground[0]:  # It ends with its edges, and not with the crop.
                     self.outlines[at] = farthest(edges[0, :, :2])
-                cover = grown(study.traces(shape, side), 1)
+                traces = study.traces(shape, side)
+                cover = grown(torch.stack([traces, traces.maximum(body > body.max() / 2)]), 1)
             else:  # No one outline holds for all, so it is taken for a disc.
                 radius = 0.5 * (max(study.window) - 10)
                 body, cover = (points.norm(dim=1) < radius / 2).float(), points.norm(dim=1) < radius
             totals = body.flatten().cumsum(0)
             marks = (torch.arange(BODY_POINTS) + 0.5) / BODY_POINTS * totals[-1]
             self.bodies[at] = points[torch.searchsorted(totals, marks)]
-            self.covers[at, 0] = cover.view(side, side)
+            self.covers[at] = cover.view(-1, side, side)
         self.contrast.fill_(min(shape.crops.contrast.median() for shape in study.shapes))
         self.polarity.fill_(study.polarity)

@@ -94,7 +94,11 @@ def _explainers(found: Candidates, catalogue: Catalogue) -> Int[Tensor, " wholes
     relations = compose(invert(found.frames[better]), found.frames[worse])
     relations[..., 2] += catalogue.covers.shape[-1] / 2
     claims = found.claims if found.are_fitted else F.pad(catalogue.bodies[labels], (0, 1), value=1)
-    hidden = sample_frames(catalogue.covers, labels[better], relations, claims[..., :2], worse)
+    covers, maps = (
+        catalogue.covers.flatten(0, 1)[:, None],
+        2 * labels[better] + (labels[worse] == labels[better]),
+    )
+    hidden = sample_frames(covers, maps, relations, claims[..., :2], worse)
     hidden = (hidden[:, 0] * claims[worse, :, 2] > 0.5) << torch.arange(BODY_POINTS).to(labels)
     marks, allowed = hidden.sum(1), (MOST_COVERED * claims[..., 2].sum(1)).tolist()
     covered, most = [0] * len(owners), [0] * len(owners)

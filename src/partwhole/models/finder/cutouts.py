@@ -41,6 +41,12 @@ class Cutouts(NamedTuple):
         return (self.images - self.ground[..., None, None]) * self.support
 
     @property
+    def shades(self) -> Tensor:
+        """The ink, made light, so that crops from a darker and a lighter ground are alike."""
+        is_dark = (self.ink.sum((1, 2, 3)) < 0) & self.has_ground
+        return self.ink * (1 - 2 * is_dark)[:, None, None, None]
+
+    @property
     def own_frames(self) -> Tensor:
         """Upright, at the centre of each crop."""
         return frame(MARGIN + self.sizes / 2, torch.zeros(len(self.sizes)))

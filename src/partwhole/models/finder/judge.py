@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from partwhole.geometry import compose, invert
 from partwhole.geometry.frames import Frames, angle_of, frame, grid, scale_of
-from partwhole.models.finder.stage import MAIN, NOTHING, Staged
+from partwhole.models.finder.cast import NOTHING
+from partwhole.models.finder.stage import MAIN, Staged
 from partwhole.nn.frames import Framed, standardised
 from partwhole.ops import Backend, sample_frames
 
@@ -84,7 +85,7 @@ def judge_loss(
     relations, folds = relations[each, nearest], symmetry[labels]
     phases = folds * angle_of(relations)
     angles = torch.atan2(phases.sin(), phases.cos()) / folds.clamp_min(1)
-    is_object, is_nothing = (misses < 1) & (visible > 0.47), (misses > 1.7) | (visible < 0.33)
+    is_object, is_nothing = (misses < 1) & (visible > 0.44), (misses > 1.7) | (visible < 0.28)
     named = -said.classes.log_softmax(1)[each, labels.where(is_object, NOTHING)]
     upright = F.binary_cross_entropy_with_logits(
         said.upright, ((0.7 - angles.abs()) / 0.35).clamp(0, 1), reduction="none"

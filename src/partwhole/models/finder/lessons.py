@@ -7,8 +7,9 @@ from torch import Tensor
 
 from partwhole.geometry import compose
 from partwhole.geometry.frames import frame
+from partwhole.models.finder.cast import NOTHING
 from partwhole.models.finder.props import chance
-from partwhole.models.finder.stage import MAIN, NOTHING, Staged
+from partwhole.models.finder.stage import MAIN, Staged
 from partwhole.nn.frames import Ballots, Framed
 
 ANGLE_NOISE = 0.12

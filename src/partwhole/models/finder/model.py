@@ -17,6 +17,7 @@ from partwhole.geometry import compose, invert
 from partwhole.models.base import Inference, Model, Task
 from partwhole.models.finder import FinderConfig
 from partwhole.models.finder.candidates import joined
+from partwhole.models.finder.cast import NOTHING
 from partwhole.models.finder.catalogue import Catalogue
 from partwhole.models.finder.conclusions import concluded
 from partwhole.models.finder.judge import Judge, judge_loss
@@ -25,7 +26,7 @@ from partwhole.models.finder.pictures import pictures
 from partwhole.models.finder.refusals import require_crops, require_distinct
 from partwhole.models.finder.rehearsal import rehearsal
 from partwhole.models.finder.search import levels, tiles
-from partwhole.models.finder.stage import NOTHING, Stage, Staged
+from partwhole.models.finder.stage import Stage, Staged
 from partwhole.models.finder.study import Study
 from partwhole.nn.frames import Agreement, Framed, FrameVotes, RingSampler, edge_parts
 from partwhole.seeding import seeded
@@ -51,6 +52,10 @@ class Finder(Model):
         self.study: Study | None = None
         self.stage: Stage | None = None
         self._rehearsed: tuple[list[Item], list[Scenes]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds none of the data."""
+        return vars(self) | dict.fromkeys(["study", "stage", "_rehearsed"])
 
     @classmethod
     def adapt(cls, config: FinderConfig, task: Any) -> FinderConfig:
@@ -131,10 +136,11 @@ class Finder(Model):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Beside those of the batch, examples that are often misjudged get further scenes."""
         assert self.stage
-        usual, device = torch.full(self.stage.labels.shape, 0.2), batch.inputs.device
+        usual, device = torch.full(self.stage.cast.labels.shape, 0.2), batch.inputs.device
         difficulty = self.memory.setdefault("difficulty", usual)
         extra = max(self.config.scenes - len(batch.indices), 1)
-        examples = torch.cat([batch.indices, (difficulty + 0.1).multinomial(extra, True)])
+        shares = self.stage.cast.shares * (difficulty + 0.1)
+        examples = torch.cat([batch.indices, shares.multinomial(extra, replacement=True)])
         # Things that vary need many scenes, and rigid ones need much of each.
         each, seconds = (32, len(examples)) if self.config.rigid else (12, len(examples) // 3)
         with torch.autocast(device.type, enabled=False), torch.autocast("cpu", enabled=False):

@@ -81,7 +81,7 @@ def silhouettes(count: int, side: int) -> Float[Tensor, "count 1 side side"]:
     tangles = drawn(0.6, 1.6) - field.abs()
     patches = torch.minimum(torch.maximum(blobs, blocks), field + drawn(0, 6))
     depths = torch.stack(
-        [blobs, blobs, blocks, cards, tangles.minimum(rim * 1.3 - radius), patches]
+        [blobs, blobs, blocks, cards, cards, tangles.minimum(rim * 1.3 - radius), patches]
     )
     depth = depths[torch.arange(count) % len(depths), torch.arange(count)]
     return depth.minimum(reach - torch.maximum(x.abs(), y.abs()))

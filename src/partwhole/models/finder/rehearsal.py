@@ -16,10 +16,10 @@ SCENES = 96
 def rehearsal(study: Study, catalogue: Catalogue) -> tuple[list[Item], list[Scenes]]:
     """Each has an object that is clearly in view, or none. They are as fine as a search looks."""
     zoom = min(shape.zoom for shape in study.shapes) if study.rigid else 1
-    stage = Stage(study, zoom, props_wanted=64)
-    examples = stage.examples[torch.arange(SCENES) * len(stage.examples) // SCENES]
+    stage = Stage(study, zoom, most_props=64)
+    examples = stage.cast.some_examples(SCENES)
     staged = stage.scenes(examples, alone=True)
-    labels, own = staged.labels[:, MAIN], stage.labels[examples]
+    labels, own = staged.labels[:, MAIN], stage.cast.labels[examples]
     steps = catalogue.units.cpu()[own] / zoom
     frames = compose(steps[:, None, None] * staged.frames[:, MAIN], catalogue.anchors.cpu()[own])
     scores, blank = torch.eye(len(study.classes))[own], torch.empty(SCENES)

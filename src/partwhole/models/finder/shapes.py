@@ -43,7 +43,7 @@ class Shape:
         self.items, self.unit, self.channels, self.zoom = items, unit, channels, zoom_at(unit)
         self.crops = self.cut(items[:STUDIED], self.zoom)
         box, halves = principal_box(self.crops.subset(slice(1)))
-        self.halves, self.smooth = halves / self.zoom, blurred(self.crops.ink, self.zoom)
+        self.halves, self.smooth = halves / self.zoom, blurred(self.crops.shades, self.zoom)
         self.box = box * torch.tensor([self.zoom, self.zoom, 1])
         columns, rows = (2 * (self.halves + 2) / 1.6).ceil().int().tolist()
         self.points = 1.6 * grid(rows, columns)
@@ -65,7 +65,7 @@ class Shape:
         centres = mirrored(centres) if mirror else centres
         # Correlation would rather match a long thing's thickness than its length. Mattes do not.
         free = 3 if crops.has_ground.all() and self.crops.has_ground[0] else 4
-        return aligned(blurred(crops.ink, zoom), centres, box, self.points, self.wanted, free)
+        return aligned(blurred(crops.shades, zoom), centres, box, self.points, self.wanted, free)
 
     def standing(self, crops: Cutouts, zoom: float) -> Frames:
         """Upright frames. A large set has put its objects in their places itself."""
@@ -132,7 +132,8 @@ class Shape:
     def lies_on(self, other: "Shape", *, mirror: bool) -> bool:
         """Whether all its edges are among the other's, at one size and with the same shades."""
         frames, likeness = self.align(other.crops.subset(slice(1)), other.zoom, mirror=mirror)
-        if likeness < 0.97 or (scale_of(frames) / other.zoom).log().abs() > 0.05:
+        is_opposite = self.crops.ink[0].sum() * other.crops.ink[0].sum() < 0
+        if is_opposite or likeness < 0.97 or (scale_of(frames) / other.zoom).log().abs() > 0.05:
             return False
         folds, centre = self.near_symmetry
         turned = compose(compose(frames, centre), around(folds or 30))

@@ -13,9 +13,7 @@ from partwhole.data.collection import natural_order
 from partwhole.geometry import compose, invert, transform_points
 from partwhole.geometry.frames import Frames, grid
 from partwhole.models.finder import FinderConfig
-from partwhole.models.finder.alignment import (
-    farthest,
-)
+from partwhole.models.finder.alignment import farthest
 from partwhole.models.finder.cutouts import Cutouts, blurred, pixel_centres
 from partwhole.models.finder.glances import Glance
 from partwhole.models.finder.shapes import MANY, STUDIED, Shape
@@ -91,15 +89,28 @@ class Study:
         """Correlation would only misalign things that vary, and that stand alike already."""
         return self.upright and not self.rigid
 
+    @cached_property
+    def gaps(self) -> tuple[Tensor, Tensor]:
+        """[classes, classes] of how far they differ in size, as a logarithm, and in hue."""
+        sizes = []
+        for shape in self.shapes:
+            own = torch.stack([shape.crops.filled[0].sum(), shape.crops.spread()[1][0].trace()])
+            sizes.append((own * (shape.unit / shape.zoom) ** 2).log())
+        hues = [self.colour * own[0].hues.mean(0) for own in self.glances]
+        size, hue = (torch.cdist(t, t, p=math.inf) for t in map(torch.stack, (sizes, hues)))
+        return size, hue
+
+    @cached_property
+    def needs_colour(self) -> bool:
+        """Whether colour may be all that tells two classes apart, or a class from background."""
+        size, hue = self.gaps
+        return bool(self.backgrounds or ((size < 0.3) & (hue > COLOURS_DIFFER)).any())
+
     def twins(self, *, mirror: bool) -> Iterator[tuple[int, int]]:
         """Pairs of rigid classes that are one thing, or one thing and its mirror image."""
-        measures = []
-        for shape, (glance, *_) in zip(self.shapes, self.glances, strict=True):
-            sizes = torch.stack([shape.crops.filled[0].sum(), shape.crops.spread()[1][0].trace()])
-            sizes = (sizes * (shape.unit / shape.zoom) ** 2).log() / 0.1
-            measures.append(torch.cat([sizes, self.colour * glance.hues.mean(0) / COLOURS_DIFFER]))
-        gaps = torch.cdist(rows := torch.stack(measures), rows, p=math.inf)
-        for one, other in (gaps < self.rigid).triu(1).nonzero().tolist():
+        size, hue = self.gaps
+        are_near = (size < 0.1) & (hue < COLOURS_DIFFER) & self.rigid
+        for one, other in are_near.triu(1).nonzero().tolist():
             a, b = self.shapes[one], self.shapes[other]
             if a.unit == b.unit and a.lies_on(b, mirror=mirror) and b.lies_on(a, mirror=mirror):
                 yield one, other

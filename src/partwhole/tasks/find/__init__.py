@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from partwhole.data import Collection, Item, Kind, Source
+from partwhole.data.collection import natural_order
 from partwhole.data.kinds.scenes import is_background
 from partwhole.errors import DataError, SettingError
 from partwhole.evaluation import decisions, finding
@@ -28,7 +29,7 @@ from partwhole.tasks.classify import balanced_pool
 from partwhole.tasks.find.searching import Found, Search
 from partwhole.tasks.passes import Pass
 
-FEWEST_TO_HOLD_OUT, ITEMS_FOR_VALIDATION = 100, 1000
+FEWEST_TO_HOLD_OUT, ITEMS_FOR_VALIDATION = 150, 1000
 USUAL_THRESHOLD, SHARE_GIVEN_UP = 0.5, 0.001
 MADE_UP = (
     "The examples are too few to hold any out, so these scenes are made from them, and flatter "
@@ -42,12 +43,13 @@ class Find(Supervised):
     """The training items, while a run is being planned."""
 
     @classmethod
-    def holds_out(cls, data: Collection) -> bool:
+    def must_train(cls, data: Collection) -> list[int]:
         """Each of a few examples is needed, and the first of a class defines its frame."""
-        train = [
-            item.label for item in data.items if item.split == "train" and not is_background(item)
-        ]
-        return len(train) >= FEWEST_TO_HOLD_OUT * len(set(train)) > 0
+        train = data.indices("train")
+        objects = [at for at in train if not is_background(data.items[at])]
+        objects.sort(key=lambda at: natural_order(data.items[at].name), reverse=True)
+        firsts = {data.items[at].label: at for at in objects}
+        return [*firsts.values()] if len(objects) >= FEWEST_TO_HOLD_OUT * len(firsts) > 0 else train
 
     @classmethod
     def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> Task:
@@ -131,6 +133,11 @@ class Find(Supervised):
             symmetry = held.model.catalogue.symmetry.numpy(force=True)
             results = finding.posing(found, truth, self._reaches(held.model), symmetry) | results
         return results | ({"note": MADE_UP} if held.pictures else {})
+
+    def steadiness(self, still: Pass, disturbed: Pass) -> tuple[str, float]:
+        if still.source.labels is None:
+            raise DataError("--equivariance is measured on crops. Give a folder for each class.")
+        return super().steadiness(still, disturbed)
 
     def _of_crops(self, held: Pass) -> Evaluation:
         """Giving no label is a mistake, but for a picture of background."""
