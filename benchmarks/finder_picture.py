@@ -21,4 +21,6 @@ panels = next(row for name, row in rows.items() if name.startswith("key"))[1:]
 sheet = Image.new("RGB", (960, 480))
 sheet.paste(outlined(scene, run.find(seen)[0]["objects"], run.classes))
 sheet.paste(Image.fromarray((255 * torch.cat([*panels], 1)).byte().movedim(0, 2).numpy()), (720, 0))
-sheet.quantize(128).save(Path(__file__).parents[1] / "docs" / "finder.png", optimize=True)
+sheet.quantize(256, Image.Quantize.MAXCOVERAGE).save(
+    Path(__file__).parents[1] / "docs" / "finder.png", optimize=True
+)

@@ -30,8 +30,6 @@ class Catalogue(nn.Module):
     symmetry: Tensor
     """In how many positions of a turn it is the same in every detail, or 0 if in all."""
     is_its_mirror_image: Tensor
-    reflections: Tensor
-    """The frame in which its mirror image lies most like it."""
     usual_match: Tensor
     edges: Tensor
     halves: Tensor
@@ -56,7 +54,6 @@ class Catalogue(nn.Module):
             "covers": torch.zeros(classes, 2, side, side),
             "symmetry": torch.ones(classes, dtype=torch.long),
             "is_its_mirror_image": torch.zeros(classes, dtype=torch.bool),
-            "reflections": torch.eye(2, 3).repeat(classes, 1, 1),
             "usual_match": torch.ones(classes),
             "edges": torch.zeros(classes, FITTED * rigid, POINTS, 4),
             "halves": torch.zeros(classes, FITTED * rigid, SIDES, POINTS, dtype=torch.bool),
@@ -83,7 +80,6 @@ class Catalogue(nn.Module):
                 self.halves[at, : len(edges)] = reaches >= reaches.median(2, keepdim=True).values
                 self.symmetry[at] = shape.symmetry
                 self.is_its_mirror_image[at] = shape.is_its_mirror_image
-                self.reflections[at] = shape.mirror_step
                 self.usual_match[at] = shape.usual_match
                 if not shape.crops.has_ground[0]:  # It ends with its edges, and not with the crop.
                     self.outlines[at] = farthest(edges[0, :, :2])

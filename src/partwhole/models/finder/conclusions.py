@@ -21,12 +21,17 @@ MOST_COVERED, LEAST_IN_VIEW, BORDER_MARGIN = 0.7, 0.48, 0.3
 
 
 def concluded(
-    found: Candidates, catalogue: Catalogue, scenes: Scenes, scales: tuple[float, float]
+    found: Candidates,
+    catalogue: Catalogue,
+    scenes: Scenes,
+    scales: tuple[float, float],
+    mirror: bool,
 ) -> Found:
     size = found.frames.new_tensor([scenes.width, scenes.height])
     found, merits = _ranked(found, catalogue, size, scales)
     owners = _explainers(found, catalogue)
-    stands = (owners == torch.arange(len(owners)).to(owners)).nonzero()[:, 0]
+    stands = owners == torch.arange(len(owners)).to(owners)
+    stands = (stands & (mirror | ~is_mirrored(found.frames))).nonzero()[:, 0]
     scores = _scores(found, merits, owners)
     order = stands[scores[stands].amax(1).argsort(descending=True, stable=True)]
     order = order[found.image_of[order].argsort(stable=True)]
@@ -60,7 +65,10 @@ def _scores(found: Candidates, merits: Tensor, owners: Tensor) -> Tensor:
 
     A root keeps a doubt between two classes from becoming a doubt that anything is there.
     """
-    weights, owners = merits[:, None] + 1e-20, owners[:, None].expand_as(found.classes)
+    weights, owners = (
+        merits[:, None] ** (1 if found.are_fitted else 2) + 1e-20,
+        owners[:, None].expand_as(found.classes),
+    )
 
     def pooled(values: Tensor, how: str) -> Tensor:
         return values.scatter_reduce(0, owners, values, how, include_self=False)

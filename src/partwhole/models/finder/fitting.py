@@ -15,7 +15,6 @@ from partwhole.models.finder.catalogue import BODY_POINTS, Catalogue
 from partwhole.models.finder.edges import SPACINGS, Fitting
 
 ROUND_TURNS = 30
-CLEARLY_BETTER, GOOD_MATCH = 0.12, 0.75
 Tries = Callable[[Tensor, Tensor], tuple[Frames, Tensor]]
 """From each try's candidate and its number among that candidate's, to its frame and example."""
 
@@ -29,23 +28,11 @@ class Fitter:
     def __call__(
         self, image_of: Tensor, frames: Frames, labels: Tensor
     ) -> tuple[Frames, Tensor, Tensor]:
-        """The frames, `matches` and `claims` of these candidates."""
-        catalogue, usual = self.catalogue, self.catalogue.usual_match[labels]
-        frames, matches, claims = self._fitted(image_of, self.fitting.zoom * frames, labels)
-        # What fits clearly better as a mirror image is one. Only exact classes can show that.
-        is_handed = ~catalogue.is_its_mirror_image[labels] & (usual > GOOD_MATCH)
-        doubted = (is_handed & (matches[:, 0] < 1 - 1.5 * CLEARLY_BETTER)).nonzero()[:, 0]
-        if len(doubted):
-            reflected = compose(frames[doubted], catalogue.reflections[labels[doubted]])
-            other = self._fitted(image_of[doubted], reflected, labels[doubted])[1][:, 0]
-            least = (matches[doubted, 0] + CLEARLY_BETTER).clamp_min(GOOD_MATCH)
-            matches[doubted[other > least]] = -1
-        return frames / self.fitting.zoom, matches - usual[:, None], claims
+        """The frames, `matches` and `claims` of these candidates.
 
-    def _fitted(
-        self, image_of: Tensor, frames: Frames, labels: Tensor
-    ) -> tuple[Frames, Tensor, Tensor]:
-        """The best of the turns that the networks cannot tell apart, and then of the examples."""
+        The best of the turns that the networks cannot tell apart, and then of the examples.
+        """
+        frames = self.fitting.zoom * frames
         catalogue, first = self.catalogue, labels * self.catalogue.edges.shape[1]
         near, exact = self.near_symmetry[labels], catalogue.symmetry[labels]
         ways = near.where(near > 0, ROUND_TURNS)
@@ -65,7 +52,9 @@ class Fitter:
             self.fitting.edges[examples, :BODY_POINTS, :2],
             matches[:, :BODY_POINTS, None] > 0.5,
         )
-        return frames, torch.stack([matches.mean(1), halves.amax(1)], 1), torch.cat(claims, 2)
+        matches = torch.stack([matches.mean(1), halves.amax(1)], 1)
+        matches = matches - catalogue.usual_match[labels, None]
+        return frames / self.fitting.zoom, matches, torch.cat(claims, 2)
 
     def _best(
         self, image_of: Tensor, counts: Tensor, tries: Tries, spacings: tuple[float, ...]

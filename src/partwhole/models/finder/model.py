@@ -110,7 +110,7 @@ class Finder(Model):
         for tile in work:
             found.append(tile.search())
             report(len(found) / len(work))
-        return concluded(joined(found), self.catalogue, scenes, scales)
+        return concluded(joined(found), self.catalogue, scenes, scales, self.config.mirror)
 
     def finest(self, scales: tuple[float, float]) -> float:
         """The width of the smallest pixel that a search looks at."""

@@ -57,7 +57,7 @@ def _panels(model: "Finder", scene: Scenes, one: Found) -> Tensor:
     left, top = (centre - step * side / 2).tolist()
     level = Level(unit, scale, catalogue.units == unit)
     tile = Tile(model, scene, level, (left, top), (side, side), (0, 0, 0, 0))
-    votes, parts = tile.votes(tile.seen())
+    votes, parts = tile.votes(seen := tile.seen(), tile.parts(seen))
     places, parts, weights = votes.frames[..., 2].cpu(), parts.cpu(), votes.weights.cpu()
     agree = ((places - side / 2).norm(dim=1) < model.agreement.distance).tolist()
     zoom = FINER * SIDE / side

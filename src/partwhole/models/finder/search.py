@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data.readers.scenes import Scenes
-from partwhole.geometry import compose
-from partwhole.geometry.frames import frame
+from partwhole.geometry import compose, transform_points
+from partwhole.geometry.frames import frame, mirrored
 from partwhole.models.finder.candidates import Candidates, is_leading, joined, logs
 from partwhole.models.finder.edges import Fitting
 from partwhole.models.finder.fitting import Fitter
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 TILE, SCALES_PER_LEVEL = 640, 1.58
 PARTS_AT_ONCE, WHOLES_AT_ONCE = 2048, 256
 LEAST_VOTE, LEAST_SUPPORT, ALWAYS_JUDGED = 0.03, 0.014, 3
+EXACTING, CLEARLY_BETTER = 0.8, 0.1
+SURE, GLANCES = 0.99, ((0.2, 0.92), (-0.2, 0.92), (0.0, 1.1))
+"""Below that chance of its class, a candidate is also judged at these angles and scales."""
 LEAST_EVIDENCE, LEAST_UPRIGHT = -2, 0.02
 
 
@@ -73,26 +76,58 @@ class Tile:
 
     def search(self) -> Candidates:
         model, level, images = self.model, self.level, self.seen()
-        wholes, _ = model.agreement(self.votes(images)[0])
-        found = self._proposed(images, wholes)
-        is_likely = (found.evidence > LEAST_EVIDENCE) & (
-            found.upright > LEAST_UPRIGHT * model.config.rigid
-        )
-        found = found.where(is_likely | is_leading(found.image_of, found.merits, 1))
-        found = (self._fitted if model.config.rigid else self._judged_again)(images, found)
+        parts = self.parts(images)
+        found = self._candidates(images, parts)
+        if model.config.rigid and not model.config.mirror:
+            found = joined([found, *self._mirror_images(images, parts, found)])
         origin = frame(torch.tensor(self.corner), torch.tensor(0.0), level.step).to(images)
         frames = compose(origin, found.frames)
         (x, y), (left, top, right, bottom) = frames[..., 2].unbind(1), self.core
         is_own = (x >= left) & (x < right) & (y >= top) & (y < bottom)
         return found._replace(frames=frames).where(is_own)
 
-    def votes(self, images: Tensor) -> tuple[Ballots, Tensor]:
+    def parts(self, images: Tensor) -> Framed:
+        """Neighbours on a rigid thing's edge say much the same, so half of them are enough."""
+        image_of, frames = self.model.parts(images, mirror=self.model.config.mirror)
+        if self.model.config.rigid:
+            kept = (frames[..., 2].sum(1).long() & 1).nonzero()[:, 0]
+            return Framed(image_of[kept], frames[kept])
+        return Framed(image_of, frames)
+
+    def _candidates(self, images: Tensor, parts: Framed) -> Candidates:
+        rigid = self.model.config.rigid
+        found = self._proposed(images, self.model.agreement(self.votes(images, parts)[0])[0])
+        is_likely = (found.evidence > LEAST_EVIDENCE) & (found.upright > LEAST_UPRIGHT * rigid)
+        found = found.where(is_likely | is_leading(found.image_of, found.merits, 1))
+        return self._fitted(images, found) if rigid else self._judged_again(images, found)
+
+    def _mirror_images(self, images: Tensor, parts: Framed, found: Candidates) -> list[Candidates]:
+        """One can pass for a half-hidden object, so it is sought near those, to explain them."""
+        catalogue, labels = self.model.catalogue, found.labels
+        outlines = transform_points(found.frames, catalogue.outlines[labels])
+        is_doubted = (
+            ((outlines > 0) & (outlines < images.new_tensor(self.size[::-1]))).flatten(1).all(1)
+        )
+        is_doubted &= ~catalogue.is_its_mirror_image[labels] & (
+            catalogue.usual_match[labels] > EXACTING
+        )
+        is_doubted &= (
+            (found.evidence > -1) & (found.matches[:, 0] < -0.03) & (found.matches[:, 1] > 0)
+        )
+        if not is_doubted.any():
+            return []
+        distances = torch.cdist(parts.frames[..., 2], found.frames[is_doubted][..., 2])
+        is_near = distances < 0.8 * max(self.model.config.window)
+        is_near = (is_near & (parts.image_of[:, None] == found.image_of[is_doubted])).any(1)
+        others = self._candidates(
+            images, Framed(parts.image_of[is_near], mirrored(parts.frames[is_near]))
+        )
+        others = others.where(others.matches[:, 0] > -CLEARLY_BETTER)
+        return [others._replace(matches=others.matches - CLEARLY_BETTER)]
+
+    def votes(self, images: Tensor, parts: Framed) -> tuple[Ballots, Tensor]:
         """The votes, and the frame of the part that cast each."""
         model, ballots, casters = self.model, [], []
-        parts = model.parts(images, mirror=model.config.mirror)
-        if model.config.rigid:  # Neighbours on an edge say much the same, so half of them speak.
-            is_kept = (parts.frames[..., 2].sum(1).long() & 1).nonzero()[:, 0]
-            parts = Framed(parts.image_of[is_kept], parts.frames[is_kept])
         for some in map(Framed, *(values.split(PARTS_AT_ONCE) for values in parts)):
             said = model.voter.relations(model.rings(images, some))
             said = said._replace(classes=self._among_allowed(said.classes))
@@ -115,10 +150,17 @@ class Tile:
         )
 
     def _judged_again(self, images: Tensor, first: Candidates) -> Candidates:
-        """In the corrected frames. The two looks share the say."""
+        """In the corrected frames. Where the class stays in doubt, it takes a few looks more."""
         second = self._judged(images, first.image_of, first.frames, first.support)
-        classes = logs(first.classes).lerp(logs(second.classes), 0.5).softmax(1)
-        return second._replace(classes=classes, odds=first.odds.lerp(second.odds, 0.6))
+        views = logs(first.classes).lerp(logs(second.classes), 0.5)
+        doubted = ((views.softmax(1).amax(1) < SURE) & (second.odds > 0)).nonzero()[:, 0]
+        angles, scales = images.new_tensor(GLANCES).T
+        nudges = frame(images.new_zeros(len(GLANCES), 2), angles, scales)
+        frames = compose(second.frames[doubted, None], nudges).flatten(0, 1)
+        each = doubted.repeat_interleave(len(GLANCES))
+        others = self._judged(images, second.image_of[each], frames, second.support[each])
+        views.index_add_(0, each, (logs(others.classes) - views[each]) / (2 * len(GLANCES)))
+        return second._replace(classes=views.softmax(1), odds=first.odds.lerp(second.odds, 0.6))
 
     def _judged(
         self, images: Tensor, image_of: Tensor, frames: Tensor, support: Tensor

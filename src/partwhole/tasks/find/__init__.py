@@ -30,7 +30,7 @@ from partwhole.tasks.find.searching import Found, Search
 from partwhole.tasks.passes import Pass
 
 FEWEST_TO_HOLD_OUT, ITEMS_FOR_VALIDATION = 150, 1000
-USUAL_THRESHOLD, SHARE_GIVEN_UP = 0.5, 0.001
+LEAST_THRESHOLD, USUAL_THRESHOLD, SHARE_GIVEN_UP = 0.4, 0.5, 0.001
 MADE_UP = (
     "The examples are too few to hold any out, so these scenes are made from them, and flatter "
     "the run. For a real score, evaluate on a table of counts or poses."
@@ -100,7 +100,7 @@ class Find(Supervised):
         is_object = held.truth < len(self.classes)
         threshold = min(float(best[is_object].quantile(SHARE_GIVEN_UP)), USUAL_THRESHOLD)
         accuracy = float((labels == held.truth)[is_object].double().mean())
-        return {"accuracy": accuracy, "threshold": max(round(threshold, 3), 0.25)}
+        return {"accuracy": accuracy, "threshold": max(round(threshold, 3), LEAST_THRESHOLD)}
 
     def _best_f1(self, held: Search) -> Metrics:
         """A threshold leaves the usual one only for a clear gain."""
