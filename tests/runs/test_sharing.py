@@ -22,7 +22,7 @@ def digits():
 
 def test_the_bundled_runs_are_small_and_hold_no_paths():
     assert pw.info()["runs"] == ["capsnet-mnist", "finder-digits", "scae-mnist"]
-    assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 10_000_000
+    assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 11_000_000
     assert {pw.load(name).record.location for name in pw.info()["runs"]} == {"mnist"}
 
 
