@@ -12,6 +12,7 @@ validation:
 nav:
   - Start: index.md
   - Guides:
+      - finder.md
       - your-own-data.md
       - compare.md
       - when-capsules-help.md
