@@ -15,7 +15,7 @@ from partwhole.data.layouts.columns import MISSING, chosen_columns, heading
 from partwhole.data.layouts.labels import label_key, tidy
 from partwhole.data.layouts.place import Place
 from partwhole.data.layouts.tables import header_and_body, listing, locate
-from partwhole.data.readers.tables import Rows
+from partwhole.data.readers.tables import Rows, plain_lines
 from partwhole.errors import DataError, nearest
 
 POSE = "x", "y", "angle", "scale"
@@ -134,12 +134,10 @@ class _Table:
     def _numbers(self, at: int) -> Iterator[tuple[int, float]]:
         for line, cell in self._cells(at):
             try:
-                yield (
-                    line,
-                    float(tidy(cell).replace(",", ".").replace("−", "-").rstrip("°") or "nan"),
-                )
+                value = float("".join(plain_lines(cell)).replace(",", ".").rstrip("°") or "nan")
             except ValueError:
                 raise self._wrong(line, at, "a number") from None
+            yield line, value
 
     def _pose_column(self, name: str) -> Iterator[float]:
         if name not in self.headings:
