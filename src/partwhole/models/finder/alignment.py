@@ -14,6 +14,8 @@ from partwhole.ops import sample_frames
 STARTS, MOST_FOLDS, TURNS, DIRECTIONS = 24, 48, 720, 32
 ROUND = 0
 """The symmetry of a thing that looks the same at any angle."""
+ROUND_TURNS = 30
+"""In how many positions such a thing is tried."""
 
 
 def signature(images: Tensor, image_of: Tensor, frames: Frames, points: Tensor) -> Tensor:

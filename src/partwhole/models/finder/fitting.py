@@ -9,12 +9,11 @@ from torch import Tensor
 
 from partwhole.geometry import compose
 from partwhole.geometry.frames import Frames
-from partwhole.models.finder.alignment import turns
+from partwhole.models.finder.alignment import ROUND_TURNS, turns
 from partwhole.models.finder.candidates import is_leading
 from partwhole.models.finder.catalogue import BODY_POINTS, Catalogue
 from partwhole.models.finder.edges import SPACINGS, Fitting
 
-ROUND_TURNS = 30
 Tries = Callable[[Tensor, Tensor], tuple[Frames, Tensor]]
 """From each try's candidate and its number among that candidate's, to its frame and example."""
 

@@ -57,12 +57,9 @@ class Judge(nn.Module):
         )
         self.head = nn.Linear(EMBEDDING, classes + 6)
 
-    def windows(self, images: Tensor, wholes: Framed) -> Tensor:
-        samples = sample_frames(images, *wholes, self.points, backend=self.backend)
-        return samples.view(*samples.shape[:2], *self.window)
-
     def forward(self, images: Tensor, wholes: Framed) -> Verdicts:
-        windows = standardised(self.windows(images, wholes).flatten(2)).unflatten(2, self.window)
+        samples = sample_frames(images, *wholes, self.points, backend=self.backend)
+        windows = standardised(samples).unflatten(2, self.window)
         embedding = self.body(windows.to(memory_format=torch.channels_last))
         raw = self.head(embedding).to(images.dtype)
         return Verdicts(raw[:, :-5], raw[:, -5], raw[:, -4:], embedding.to(images.dtype))

@@ -107,9 +107,9 @@ class Finder(Model):
             t for level in levels(self.catalogue.units, scales) for t in tiles(self, scenes, level)
         ]
         found = []
-        for tile in work:
-            found.append(tile.search())
-            report(len(found) / len(work))
+        while work:  # A tile keeps its finer pixels, so none is held once it is searched.
+            found.append(work.pop(0).search())
+            report(len(found) / (len(found) + len(work)))
         return concluded(joined(found), self.catalogue, scenes, scales, self.config.mirror)
 
     def finest(self, scales: tuple[float, float]) -> float:

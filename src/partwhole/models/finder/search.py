@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -73,6 +74,14 @@ class Tile:
     def seen(self) -> Tensor:
         """As the networks take it."""
         return with_polarity(self.images(self.level.step), int(self.model.catalogue.polarity))
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        """Objects and their mirror images are fitted on the same finer pixels."""
+        model, step = self.model, self.level.fine_step
+        edges, zoom = model.catalogue.edges.flatten(0, 1), self.level.step / step
+        fitting = Fitting(self.images(step), edges, zoom, model.task.backend)
+        return Fitter(fitting, model.catalogue, model.voter.symmetry)
 
     def search(self) -> Candidates:
         model, level, images = self.model, self.level, self.seen()
@@ -177,15 +186,9 @@ class Tile:
 
     def _fitted(self, images: Tensor, found: Candidates) -> Candidates:
         """Each likely class becomes a candidate of its own, in the frame that fits it best."""
-        model, step = self.model, self.level.fine_step
         owners, labels = (found.classes >= 0.1 * found.classes.amax(1, keepdim=True)).nonzero().T
-        edges, zoom = model.catalogue.edges.flatten(0, 1), self.level.step / step
-        fitting = Fitting(self.images(step), edges, zoom, model.task.backend)
-        fitter, image_of = (
-            Fitter(fitting, model.catalogue, model.voter.symmetry),
-            found.image_of[owners],
-        )
-        frames, matches, claims = fitter(image_of, found.frames[owners], labels)
+        image_of = found.image_of[owners]
+        frames, matches, claims = self.fitter(image_of, found.frames[owners], labels)
         found = self._judged(images, image_of, frames, found.support[owners])
         own = F.one_hot(labels, found.classes.shape[1]).to(frames)
         odds = found.odds + (4 * (found.classes * own).sum(1)).clamp(1e-6, 1).log()

@@ -12,6 +12,7 @@ from partwhole.data import Item
 from partwhole.geometry import compose, invert
 from partwhole.geometry.frames import Frames, angle_of, frame, grid, mirrored, scale_of
 from partwhole.models.finder.alignment import (
+    ROUND_TURNS,
     TURNS,
     aligned,
     around,
@@ -136,14 +137,14 @@ class Shape:
         if is_opposite or likeness < 0.97 or (scale_of(frames) / other.zoom).log().abs() > 0.05:
             return False
         folds, centre = self.near_symmetry
-        turned = compose(compose(frames, centre), around(folds or 30))
+        turned = compose(compose(frames, centre), around(folds or ROUND_TURNS))
         return bool(self.keeps(other, turned).max() >= SYMMETRIC)
 
     @cached_property
     def symmetry(self) -> int:
         """The part of its near symmetry that holds in every detail."""
         near = self.near_symmetry[0]
-        count = near or 30
+        count = near or ROUND_TURNS
         alike = self.keeps(self, compose(self.frames[0], around(count))) >= SYMMETRIC
         if alike.all():
             return near
