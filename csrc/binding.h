@@ -54,6 +54,7 @@ void bind_em(nb::module_& module);
 void bind_frames(nb::module_& module);
 void bind_neighbour_mlp(nb::module_& module);
 void bind_neighbourhoods(nb::module_& module);
+void bind_places(nb::module_& module);
 void bind_points(nb::module_& module);
 void bind_routing(nb::module_& module);
 void bind_squash(nb::module_& module);

@@ -10,6 +10,7 @@ DEFINE_MODULE(PARTWHOLE_MODULE, module) {
   partwhole::bind_frames(module);
   partwhole::bind_neighbour_mlp(module);
   partwhole::bind_neighbourhoods(module);
+  partwhole::bind_places(module);
   partwhole::bind_points(module);
   partwhole::bind_routing(module);
   partwhole::bind_squash(module);

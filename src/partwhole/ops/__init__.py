@@ -6,6 +6,7 @@ from partwhole.ops.em import em_routing
 from partwhole.ops.frames import fit_edges, lead_votes, resample, ridges, sample_frames
 from partwhole.ops.neighbourhoods import neighbor_max
 from partwhole.ops.neighbourhoods.mlp import neighbor_mlp
+from partwhole.ops.places import match_nearby
 from partwhole.ops.points import chamfer_distance, farthest_points, nearest_neighbors
 from partwhole.ops.routing import dynamic_routing, routing_couplings
 from partwhole.ops.squash import squash
@@ -22,6 +23,7 @@ __all__ = [
     "kernel_level",
     "large_conv2d",
     "lead_votes",
+    "match_nearby",
     "nearest_neighbors",
     "neighbor_max",
     "neighbor_mlp",
