@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, Self, TypeVar, Union, get_args, get_or
 
 import msgspec
 
-from partwhole.bounds import IN_WORDS, Amount, Chance, Count, CountOrZero
+from partwhole.bounds import IN_WORDS, Amount, Chance, Count, CountOrZero, Rate
 from partwhole.errors import SettingError, unknown
 from partwhole.optim import Recipe
 
@@ -109,6 +109,14 @@ class Finding:
     """The least and greatest size of an object, as a share of its example's."""
     format: Literal["coco", "yolo-obb"] | None = None
     """Write labels for a detector, with copies of the images, instead of drawn pictures."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checking:
+    """What one use of a checker may ask differently from its run."""
+
+    false_alarms: Rate | None = None
+    """For a checker, the share of good pieces that may be flagged. By default, as in training."""
 
 
 def require_scales(scales: tuple[float, ...]) -> None:

@@ -76,11 +76,11 @@ def predict(words: list[str]) -> None:
         run.read(list(given.inputs), encoding=given.encoding, any_units=given.any_units)
     )
     if given.out:
-        run.write_predictions(seen, given.out)
+        run.write_predictions(seen, given.out, false_alarms=given.false_alarms)
     if given.json:
-        print(json.dumps(run.predict(seen)))
+        print(json.dumps(run.predict(seen, false_alarms=given.false_alarms)))
     elif not given.out:
-        output.print_predictions(run, run.predict(seen))
+        output.print_predictions(run, run.predict(seen, false_alarms=given.false_alarms))
 
 
 def find(words: list[str]) -> None:

@@ -11,7 +11,7 @@ from tyro.conf import FlagCreatePairsOff, Positional, arg
 
 from partwhole.cli import COMMANDS
 from partwhole.errors import SettingError, nearest
-from partwhole.settings import READING, Budget, DataSettings, Finding, Reading, Training
+from partwhole.settings import READING, Budget, Checking, DataSettings, Finding, Reading, Training
 
 Arguments = TypeVar("Arguments")
 
@@ -85,14 +85,14 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Predict(Inputs):
+class Predict(Inputs, Checking):
     run: RunPath
     inputs: Annotated[Positional[tuple[str, ...]], arg(metavar="INPUT [INPUT ...]")]
     """Files, folders, tables or .npz files. A text model also takes texts, in quotes."""
     json: Json = False
     out: Path | None = None
-    """Write the predictions to this new .csv file. Segmentations can also go to a new folder, as
-    a labelled PLY file for each shape, or to one .ply file."""
+    """Write the predictions to this new .csv file. A new folder gets a checker's heat maps, or a
+    labelled PLY file for each segmented shape. One shape can go to a .ply file."""
 
 
 @dataclass(frozen=True)
@@ -214,12 +214,16 @@ def _flags(kind: Any, prefix: str = "--") -> dict[str, Any]:
     return flags
 
 
+def _negated(flag: str) -> str:
+    return ".no-".join(flag.rsplit(".", 1))
+
+
 def _checked(command: str, flags: dict[str, Any], words: list[str]) -> list[str]:
     """Refuse unknown flags by name, and let a model's switch take true or false after it."""
-    switches = {f: f.replace(".", ".no-") for f in flags if flags[f] is bool and "." in f}
+    switches = {f: _negated(f) for f in flags if flags[f] is bool and "." in f}
     switches |= {f: f"--no-{f[2:]}" for f in flags if f == "--tensorboard"}
     # A switch that follows the data unless it is given takes True or False in tyro.
-    optional = {f: f.replace(".", ".no-") for f in flags if flags[f] == bool | None}
+    optional = {f: _negated(f) for f in flags if flags[f] == bool | None}
     switches |= optional
     # Messages about data name its flags as train has them.
     aliases = {f"--data.{f[2:]}": f for f in flags if f[2:].replace("-", "_") in READING}

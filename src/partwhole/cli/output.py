@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from partwhole.errors import listed
-from partwhole.evaluation.summary import remarks, shown_metrics
+from partwhole.evaluation.summary import FAULT_COLUMNS, fault_rows, remarks, shown_metrics
 from partwhole.files import write_file
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ def describe(run: "Run", evaluation: Mapping[str, Any]) -> str:
         )
         for name, c in evaluation.get("curves", {}).items()
     ]
-    tables = [aligned(table, "  ") for table in (rows, curves) if table]
+    faults = fault_rows(evaluation.get("faults", {}))
+    kinds = [(row[0], "{:>8}  {:>7}  {:>7}".format(*row[1:])) for row in [FAULT_COLUMNS, *faults]]
+    tables = [aligned(table, "  ") for table in (rows, kinds * bool(faults), curves) if table]
     return "\n".join([f"On {where}:", *tables, *remarks(evaluation)])
 
 

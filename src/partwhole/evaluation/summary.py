@@ -15,10 +15,13 @@ SHARES = {
     "f1",
     "auc",
     "share",
+    "alarms",
+    "misses",
 }
 BASELINES = {
     "majority": "always giving the commonest answer",
     "shuffled": "putting the items in clusters at random",
+    "bag_of_patches": "matching the same parts wherever they lie",
 }
 COUNTS = {
     "left_out": "Left out of the scores: {:,} items that the run, or one that it started from, has "
@@ -32,7 +35,18 @@ COUNTS = {
     "skipped": "{:,} unreadable files were left out of the data.",
     "disturbed": "Disturbances are measured on {:,} items.",
 }
-NOT_METRICS = {"split", "count", "note", "positive", "curves", "baselines", "untested", *COUNTS}
+NOT_METRICS = {
+    "split",
+    "count",
+    "note",
+    "positive",
+    "curves",
+    "baselines",
+    "untested",
+    "faults",
+    *COUNTS,
+}
+FAULT_COLUMNS = "fault", "pictures", "misses", "roc auc"
 
 
 def is_share(name: str) -> bool:
@@ -57,7 +71,22 @@ def shown_metrics(evaluation: Mapping[str, Any]) -> list[tuple[str, str, str]]:
         ]
         rows.append((name.replace("_", " "), format(value, exact), " to ".join(ends)))
     baselines = evaluation.get("baselines", {})
-    return rows + [(f"{name} baseline", f"{score:.2%}", "") for name, score in baselines.items()]
+    return rows + [
+        (f"{name.replace('_', ' ')} baseline", f"{score:.2%}", "")
+        for name, score in baselines.items()
+    ]
+
+
+def fault_rows(faults: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, ...]]:
+    """A checker's figures for each kind of fault, under `FAULT_COLUMNS`."""
+    return [
+        (
+            name,
+            f"{own['count']:,}",
+            *(f"{own[key]:.1%}" if key in own else "" for key in ("misses", "roc_auc")),
+        )
+        for name, own in faults.items()
+    ]
 
 
 def remarks(evaluation: Mapping[str, Any]) -> list[str]:
@@ -71,8 +100,10 @@ def remarks(evaluation: Mapping[str, Any]) -> list[str]:
         **{name: told.format(evaluation.get(name, 0)) for name, told in COUNTS.items()},
         "untested": f"No item is of {named}, so the scores say nothing of that.",
         "accuracy_low": "Ranges are 95% intervals.",
+        "false_alarms_low": "Ranges are 95% intervals.",
         "positive": f"The positive class is {positive!r}.",
-        "threshold": f"The threshold on the lead of {positive!r} was chosen on validation.",
+        "threshold": f"The threshold on the lead of {positive!r} was chosen on validation."
+        * bool(positive),
         "note": evaluation.get("note", ""),
     }
     return [sentence for name, sentence in sentences.items() if name in evaluation and sentence]
@@ -87,7 +118,8 @@ def _against_baselines(evaluation: Mapping[str, Any]) -> str:
     name = (
         "majority" if score <= baselines.get("majority", -1) else max(baselines, key=baselines.get)
     )
-    told = f"the {name} baseline: {BASELINES.get(name, 'it')} scores {baselines[name]:.1%}"
+    how = BASELINES.get(name, "it")
+    told = f"the {name.replace('_', ' ')} baseline: {how} scores {baselines[name]:.1%}"
     if score <= baselines[name]:
         return f"This run does not beat {told}."
     is_clear = evaluation.get(f"{main}_low", score) > baselines[name]

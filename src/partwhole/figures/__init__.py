@@ -36,6 +36,22 @@ class Sheet(Figure):
 
 
 @dataclass(frozen=True)
+class Comparisons(Figure):
+    """Sets of photographs in the range 0 to 1, side by side, each with a line of text."""
+
+    sets: Sequence[Sequence[tuple[Float[Tensor, "3 height width"], str]]]
+
+
+@dataclass(frozen=True)
+class Spreads(Figure):
+    """A row of dots for each named set of scores, about a threshold."""
+
+    holds_samples = False
+    scores: Mapping[str, Sequence[float]]
+    threshold: float
+
+
+@dataclass(frozen=True)
 class Counts(Figure):
     """A table of counts, such as a confusion matrix."""
 

@@ -45,6 +45,7 @@ class System:
 
 _systems: dict[str, System | str] = {
     "finder": "partwhole.models.finder:SYSTEM",
+    "checker": "partwhole.models.checker:SYSTEM",
     "capsnet": "partwhole.models.capsnet:SYSTEM",
     "efficient-capsnet": "partwhole.models.efficient:SYSTEM",
     "matrix-capsnet": "partwhole.models.matrix:SYSTEM",

@@ -31,12 +31,13 @@ def write_card(path: Path, run: Subject, evaluation: Mapping[str, Any] | None) -
 
 def _card(run: Subject, evaluation: Mapping[str, Any] | None) -> str:
     """Users' words stand only in an indented block, where Markdown keeps them as text."""
-    split, budget = run.split, run.settings.told_budget
+    split, budget = run.split, f" for {run.settings.told_budget}" * bool(run.parameters)
+    size = f"has {run.parameters:,} parameters and " * bool(run.parameters)
     lines = [
         *("---", "library_name: partwhole", f"tags: [{json.dumps(run.name)}]", "---", ""),
         *(f"# {run.name}", "", find_system(run.name).summary, ""),
-        f"It has {run.parameters:,} parameters and takes {run.model.task.kind}. It was trained "
-        f"with the {run.preset} preset for {budget}, on {len(split.train):,} items, by "
+        f"It {size}takes {run.model.task.kind}. It was trained "
+        f"with the {run.preset} preset{budget}, on {len(split.train):,} items, by "
         f"partwhole {run.versions['partwhole']}.",
         *(
             "",

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from partwhole.data.drawing import palette
 from partwhole.evaluation.summary import is_share
-from partwhole.figures import Chart, Counts
+from partwhole.figures import Chart, Counts, Spreads
 
 INK, ACCENT = "#7b8494", "#2f7fd1"
 LARGEST_SIDE, LARGEST_PNG = 128, 600_000
@@ -50,6 +50,11 @@ def png(image: Float[Tensor, "channels height width"]) -> str:
     picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
     picture.save(content := io.BytesIO(), "png")
     return _uri(content, "png")
+
+
+def jpeg(image: Float[Tensor, "channels height width"]) -> str:
+    _picture(image).save(content := io.BytesIO(), "jpeg", quality=88)
+    return _uri(content, "jpeg")
 
 
 def zoom(image: Float[Tensor, "channels height width"], side: int) -> int:
@@ -127,6 +132,19 @@ def chart(figure: Chart) -> str:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlabel(figure.x_label, color=INK, fontsize=8)
     axes.set_ylabel(figure.y_label, color=INK, fontsize=8)
+    return _svg(axes)
+
+
+def spreads(figure: Spreads) -> str:
+    axes = _axes(7, 0.9 + 0.6 * len(figure.scores))
+    for row, scores in enumerate(figure.scores.values()):
+        heights = row + 0.6 * (torch.arange(len(scores)) * 0.618034 % 1 - 0.5)
+        axes.plot(scores, heights, "o", color=colour(row), markersize=3.5, alpha=0.6)
+    axes.axvline(figure.threshold, color=INK, linewidth=1.2)
+    axes.set_yticks(range(len(figure.scores)), [*figure.scores])
+    axes.set_ylim(len(figure.scores) - 0.5, -0.5)
+    axes.set_xlabel("score", color=INK, fontsize=8)
+    axes.set_position((0.16, 0.4 / (0.9 + 0.6 * len(figure.scores)), 0.82, 0.62))
     return _svg(axes)
 
 

@@ -56,7 +56,9 @@ def _template(name: str) -> Template:
     )
     environment.filters |= {
         "png": drawing.png,
+        "jpeg": drawing.jpeg,
         "chart": drawing.chart,
+        "spreads": drawing.spreads,
         "colour": drawing.colour,
         "flattened": drawing.flattened,
         "zoom": drawing.zoom,

@@ -19,10 +19,9 @@ from partwhole.data.kinds.exporting import Example, Interface
 from partwhole.errors import RunError
 from partwhole.extras import require_extra
 from partwhole.files import write_file
-from partwhole.models.base import Inference, Model
+from partwhole.models.base import Model
 from partwhole.runs.record import Record
 from partwhole.seeding import CPU, seeded
-from partwhole.tasks import Pass
 
 TOLERANCE, BATCHES_CHECKED, LARGEST_FILE = 1e-4, (1, 7), 2**31
 
@@ -32,15 +31,10 @@ OUTPUT = "output:"
 class _Graph(nn.Module):
     def __init__(self, interface: Interface, model: Model) -> None:
         super().__init__()
-        self.prepare, self.model = interface.prepare, model
+        self.prepare, self.model, self.outputs = interface.prepare, model, model.task.outputs(model)
 
     def forward(self, given: Tensor) -> dict[str, Tensor]:
-        return _outputs(self.model, self.model.infer(self.prepare(given)))
-
-
-def _outputs(model: Model, inferred: Inference) -> dict[str, Tensor]:
-    names = ["scores"] * bool(model.task.labels) + ["embedding", "owners"]
-    return {name: value for name in names if (value := getattr(inferred, name)) is not None}
+        return self.outputs(self.prepare(given))
 
 
 def export(record: Record, model: Model, path: Path) -> dict[str, Any]:
@@ -56,9 +50,7 @@ def export(record: Record, model: Model, path: Path) -> dict[str, Any]:
         options = runtime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 3, torch.get_num_threads()
         session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        difference = max(
-            _difference(session, graph.model, interface.example(n)) for n in BATCHES_CHECKED
-        )
+        difference = max(_difference(session, graph, interface.example(n)) for n in BATCHES_CHECKED)
     if not difference <= TOLERANCE:
         raise RunError(
             f"{record.model} cannot be exported: in onnxruntime its outputs differ by "
@@ -136,14 +128,12 @@ def _quietly() -> Iterator[None]:
                 log.setLevel(level)
 
 
-def _difference(session: Any, model: Model, example: Example) -> float:
+def _difference(session: Any, graph: _Graph, example: Example) -> float:
     """The largest gap from what `predict` gives, relative to each output's size above 1."""
     items = Collection("The example", [Item(*row) for row in enumerate(example.contents)])
     with _quietly():
-        source = Source.load(items, model.task.kind.in_any_units(), CPU)
-    wanted = [
-        value.double().numpy() for value in _outputs(model, Pass(model, source).inferred).values()
-    ]
+        source = Source.load(items, graph.model.task.kind.in_any_units(), CPU)
+    wanted = [value.double().numpy() for value in graph.outputs(source.inputs()).values()]
     found = session.run(None, {"input": example.given.numpy()})
     gaps = [
         abs(got - want).max() / max(abs(want).max(), 1)

@@ -29,10 +29,10 @@ from partwhole.runs.learned import read_learned
 from partwhole.runs.probing import Probing
 from partwhole.runs.scoring import Scoring
 from partwhole.seeding import seeded
-from partwhole.settings import READING, Finding, Training, require_scales, updated
+from partwhole.settings import READING, Checking, Finding, Training, require_scales, updated
 from partwhole.tasks import Evaluation, Pass, Prediction, Task
 from partwhole.tasks.find.searching import Search
-from partwhole.tasks.find.writing import Findings, require_place
+from partwhole.tasks.find.writing import Findings, require_writable
 from partwhole.tasks.ply import Segmentation
 from partwhole.tasks.robustness import disturbed
 
@@ -87,14 +87,20 @@ class Run:
             return inputs
         return self.model.task.see(self.model.eval(), self.read(inputs))
 
-    def predict(self, inputs: Data) -> list[Prediction]:
-        """The `id`, `label` and `scores` of each input."""
-        return self._predicting.predictions(self.infer(inputs))
+    def predict(self, inputs: Data, *, false_alarms: float | None = None) -> list[Prediction]:
+        """The `id`, `label` and `scores` of each input.
 
-    def write_predictions(self, inputs: Data, out: PathLike) -> None:
-        """To a new .csv file. Segmentations can also go to a .ply file, or to a folder of them."""
-        self._predicting.require_writable(path := Path(out).expanduser())
-        self.model.task.write(self.infer(inputs), path)
+        For a checker, `false_alarms` replaces the share of good pieces that may be flagged.
+        """
+        return self._predicting(false_alarms).predictions(self.infer(inputs))
+
+    def write_predictions(
+        self, inputs: Data, out: PathLike, *, false_alarms: float | None = None
+    ) -> None:
+        """To a new .csv file. A checker's heat maps go to a new folder, and segmentations to one
+        or to a .ply file."""
+        (task := self._predicting(false_alarms)).require_writable(path := Path(out).expanduser())
+        task.write(self.infer(inputs), path)
 
     def find(
         self,
@@ -114,7 +120,7 @@ class Run:
         asked = updated(Finding(), {"threshold": threshold, "scales": scales, "format": format})
         require_scales(asked.scales or self.model.config.scales)
         if path := Path(out).expanduser() if out else None:
-            require_place(path, asked.format)
+            require_writable(path, asked.format)
         elif format:
             raise SettingError(f"The format {asked.format} needs --out, a folder to write to.")
         seen = self.infer(inputs)
@@ -301,15 +307,20 @@ class Run:
         """A copy holds none of the data, and knows what it has learned without its folder."""
         return {**vars(self), "_learned": self._learned, "_collection": None, "_evaluated": None}
 
-    @property
-    def _predicting(self) -> Task:
+    def _predicting(self, false_alarms: float | None) -> Task:
         if not self.classes:
             start = f", or train a classifier with --model.init {self._name}"
             raise RunError(
                 f"{self.record.model} learns features, and has no labels to predict.\n"
                 f"Use embed or search{start if encoder_of(self.model) else ''}."
             )
-        return self.model.task
+        if false_alarms is None:
+            return self.model.task
+        lack = "flag pieces, so it takes no share of false alarms. Train a checker for that"
+        allowing = self._able(self.model.task, "allowing", lack)
+        return cast(
+            Task, allowing(updated(Checking(), {"false_alarms": false_alarms}).false_alarms)
+        )
 
     def _able(self, owner: object, method: str, lack: str) -> Callable[..., Any]:
         """A method that only some models or tasks have."""

@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwhole.data import Collection, Kind, Source
+from partwhole.data import Array, Collection, Kind, Source, Split
+from partwhole.data.checks import Checked
 from partwhole.data.kinds.base import Disturbance, GridKind
 from partwhole.data.source import spaced
 from partwhole.errors import DataError, SettingError, listed, log
@@ -49,6 +50,8 @@ class Task(ABC):
     needs_labels: ClassVar[bool] = False
     """If not, no label reaches training."""
     is_scored_by_probes: ClassVar[bool] = False
+    is_validated: ClassVar[bool] = True
+    """If not, a model is of no use until it is settled, which is done once, at the end."""
 
     # Settling it from the data.
 
@@ -58,9 +61,9 @@ class Task(ABC):
         return True
 
     @classmethod
-    def must_train(cls, data: Collection) -> list[int]:
-        """The items that cannot be held out. If that is all of them, it needs a `stand_in`."""
-        return []
+    def split(cls, checked: Checked, seed: int, before: Array, *, with_test: bool) -> Split:
+        """`before` is each item's exposure. If nothing is held out, the task needs a `stand_in`."""
+        return checked.split(seed, stratify=cls.needs_labels, with_test=with_test, before=before)
 
     @classmethod
     def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> "Task":
@@ -205,9 +208,18 @@ class Task(ABC):
         require_new(out, ".csv")
 
     def write(self, seen: Pass, out: Path) -> None:
-        rows = [dict(_cells(prediction)) for prediction in self.predictions(seen)]
-        write_csv(out, [[*rows[0]], *(row.values() for row in rows)])
-        log.info("Wrote %s predictions to %s", f"{len(rows):,}", out)
+        write_table(self.predictions(seen), out)
+        log.info("Wrote %s predictions to %s", f"{len(seen.source):,}", out)
+
+    def outputs(self, model: Any) -> Callable[[Tensor], dict[str, Tensor]]:
+        """What an exported file gives for a batch of inputs, by name."""
+        names = ["scores"] * bool(self.labels) + ["embedding", "owners"]
+
+        def outputs(inputs: Tensor) -> dict[str, Tensor]:
+            inferred = model.infer(inputs)._asdict()
+            return {name: inferred[name] for name in names if inferred[name] is not None}
+
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -227,6 +239,11 @@ class Supervised(Task):
 
     def steadiness(self, still: Pass, disturbed: Pass) -> tuple[str, float]:
         return next(iter(self.validate(disturbed).items()))
+
+
+def write_table(predictions: Sequence[Prediction], out: Path) -> None:
+    rows = [dict(_cells(prediction)) for prediction in predictions]
+    write_csv(out, [[*rows[0]], *(row.values() for row in rows)])
 
 
 def pairs(values: Mapping[Any, Any]) -> str:

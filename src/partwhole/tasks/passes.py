@@ -1,5 +1,6 @@
 """Items on their way through a network, which they take once."""
 
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ from torch import Tensor
 from partwhole.data import Source
 from partwhole.data.source import sampled
 from partwhole.distributed import current_processes
+from partwhole.errors import log
+
+SECONDS_BETWEEN_LINES = 5
 
 
 class Inference(NamedTuple):
@@ -77,3 +81,16 @@ class Pass:
     def instead(self, inputs: Tensor) -> "Pass":
         """The same items and labels, with other inputs."""
         return Pass(self.model, self.source.holding(inputs))
+
+
+def progress(doing: str, total: int) -> Callable[[float], None]:
+    """A function that takes how much is done, and now and then says so."""
+    start = shown = time.monotonic()
+
+    def report(done: float) -> None:
+        nonlocal shown
+        if (now := time.monotonic()) - shown > SECONDS_BETWEEN_LINES and 0 < done < total:
+            left, shown = (now - start) * (total / done - 1), now
+            log.info("%s: %3.0f%%, %.0f s left", doing, 100 * done / total, left)
+
+    return report

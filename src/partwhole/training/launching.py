@@ -94,8 +94,8 @@ def _lead(folder: RunFolder, job: Job, quiet: bool) -> None:
             log.warning("%s is complete. To train it further, give a larger budget.", folder.path)
             return
         folder.write_record(job.record)
-        size = f"{count_parameters(job.model):,} parameters"
-        log.info("Training %s (%s) in %s\n%s", job.record.model, size, folder.path, job.summary)
+        size = f" ({count:,} parameters)" if (count := count_parameters(job.model)) else ""
+        log.info("Training %s%s in %s\n%s", job.record.model, size, folder.path, job.summary)
         trainer.fit(quiet=quiet)
         if doubt := trainer.doubt():
             log.warning(doubt)

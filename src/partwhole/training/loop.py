@@ -14,7 +14,7 @@ from torch import Tensor
 from partwhole.data import Source
 from partwhole.distributed import Processes
 from partwhole.errors import Diverged, Interrupted, RunError
-from partwhole.models.base import Model
+from partwhole.models.base import Model, count_parameters
 from partwhole.optim.following import build_optimizer, set_rates, set_training
 from partwhole.runs.folder import RunFolder, save_tensors
 from partwhole.seeding import seeded
@@ -64,8 +64,11 @@ class Trainer:
             raise RunError(
                 f"{folder.checkpoint} is missing, so the run can predict but not resume."
             )
-        self.wrapped, self.optimizer = self.fabric.setup(model, optimizer)
-        self.wrapped.mark_forward_method("loss")
+        self.optimizer: Any = optimizer
+        self.takes_steps = count_parameters(model) > 0
+        if self.takes_steps:
+            self.wrapped, self.optimizer = self.fabric.setup(model, optimizer)
+            self.wrapped.mark_forward_method("loss")
         self.last_good = self.state.step, self._copy_weights()
         self._begin_phase()
 
@@ -113,7 +116,9 @@ class Trainer:
             with self._inspecting():
                 later = self.model.prepare(self.train) or {}
             progress = self.progress()
-            while not state.finished:
+            while (
+                self.takes_steps and not state.finished and (progress < 1 or self.task.is_validated)
+            ):
                 losses = self.step(progress)
                 now = time.monotonic()
                 # Every process acts on the same clock, and on a request that any one of them got.
@@ -121,19 +126,32 @@ class Trainer:
                     now - origin, state.wrap_up, now - self.saved_at, stop.is_set()
                 )
                 before, progress = progress, max(progress, self.progress())
-                state.finished = progress >= 1
+                is_over = progress >= 1
                 for work in {work for at, work in later.items() if before < at <= progress < 1}:
                     with self._inspecting():
                         work()
-                validates = state.finished or _is_validation_due(state.step, before, progress)
+                state.finished = is_over and self.task.is_validated
+                is_due = is_over or _is_validation_due(state.step, before, progress)
+                validates = is_due and self.task.is_validated
                 measures = self._validate() if validates else {}
                 if validates or state.step % self.settings.log_every == 0:
                     plot(self._log(measures))
                 display.update(state.step, progress, losses | measures)
                 if validates or unsaved > SECONDS_BETWEEN_CHECKPOINTS:
                     self._checkpoint()
-                if stops and not state.finished:
+                if stops and not is_over:
                     self._interrupted()
+        if not self.task.is_validated:
+            self._settle()
+
+    def _settle(self) -> None:
+        """A stop on the way loses no step, and resuming then takes none."""
+        if self.state.unlogged:
+            self._log({})
+            self._checkpoint()
+        self._save_for_use()
+        self.state.finished = True
+        self._checkpoint()
 
     def step(self, progress: float) -> Metrics:
         """Train on one batch, and return its losses."""
@@ -233,7 +251,9 @@ class Trainer:
     def _require_finite(self) -> None:
         """Weights can be finite, yet so large that the outputs are not."""
         with self._inspecting():
-            outputs = self.model.infer(next(self.train.batches(8)).inputs)
+            outputs = self.model.infer(
+                next(self.train.batches(8 if self.task.is_validated else 1)).inputs
+            )
         if not all(t.isfinite().all() for t in [*outputs[:2], *self.model.state_dict().values()]):
             self._diverged()
 
@@ -252,7 +272,7 @@ class Trainer:
 
     def _interrupted(self) -> NoReturn:
         self._checkpoint()
-        if self.state.best is None:
+        if self.state.best is None and self.task.is_validated:
             self._save_for_use()
         raise Interrupted(
             f"Stopped and saved at step {self.state.step:,}. Continue with:\n"

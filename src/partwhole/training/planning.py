@@ -9,7 +9,7 @@ import torch
 
 from partwhole.data import Collection, Source, Split
 from partwhole.data.checks import Checked, check_data
-from partwhole.data.leakage.learned import Exposure, Learned
+from partwhole.data.leakage.learned import Learned
 from partwhole.data.splits import in_content_order, with_ties
 from partwhole.datasets import Data
 from partwhole.datasets.detection import Kinds, open_as_one_of
@@ -110,14 +110,8 @@ class Surveyed:
             raise
         warn_of_faults(checked, of_labels=system.needs_labels)
         known = checked.exposures(before := known_before(settings))
-        needed = system.model_class().tasks[0].must_train(checked.collection)
-        known[needed] = Exposure.FITTED
-        split = checked.split(
-            settings.seed,
-            stratify=system.needs_labels,
-            with_test=with_test,
-            before=known,
-            holds_out=not needed or needed != checked.collection.indices("train"),
+        split = (
+            system.model_class().tasks[0].split(checked, settings.seed, known, with_test=with_test)
         )
         return cls(checked, split, before)
 

@@ -1,4 +1,4 @@
-"""Starting from a pretrained encoder: another run's, one of timm's, or one for texts."""
+"""Starting from a pretrained encoder: another run's, or one that is fetched."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from partwhole.data.kinds.images import ImageKind
 from partwhole.data.kinds.texts import TextKind
 from partwhole.errors import RunError, SettingError
 from partwhole.models.base import Model
+from partwhole.models.checker import CheckerConfig
 from partwhole.models.shared.configs import is_timm
 from partwhole.models.shared.encoders import Encoder, encoder_of
 from partwhole.models.text import TextConfig
@@ -31,6 +32,11 @@ class Start:
 
     def load(self, model: Model) -> None:
         """Give a new model its weights. A saved run never needs them again."""
+
+
+class CheckerStart(Start):
+    def load(self, model: Model) -> None:
+        cast(Any, model).fetch()
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,8 @@ def find_start(settings: Settings[Any]) -> Start:
     config: Any = settings.model
     if isinstance(config, TextConfig) and config.encoder:
         return TextStart(config.encoder)
+    if isinstance(config, CheckerConfig):
+        return CheckerStart()
     if not hasattr(config, "init"):
         return Start()
     if config.init:

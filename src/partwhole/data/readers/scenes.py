@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 from PIL import Image
 from torch import Tensor
 
 from partwhole.data.collection import Array, Item
-from partwhole.data.readers.images import flattened, read_pixels, read_reduced_jpeg
+from partwhole.data.readers.images import flattened, image_size, read_pixels, read_reduced_jpeg
 from partwhole.errors import Unreadable
 from partwhole.ops import Backend, resample
 
@@ -26,6 +26,13 @@ class Scenes(NamedTuple):
     """How wide one of `pixels` is."""
     corner: tuple[float, float] = (0, 0)
     """Where the first of them starts."""
+
+    @staticmethod
+    def of(images: Float[Tensor, "batch channels height width"], channels: int) -> "Scenes":
+        """From images in the range 0 to 1."""
+        pixels = (255 * images.detach()).round().clamp(0, 255).byte().movedim(1, 3).cpu().numpy()
+        pixels = np.stack([in_channels(each, channels) for each in pixels])
+        return Scenes(torch.from_numpy(np.ascontiguousarray(pixels)), *images.shape[2:])
 
     @staticmethod
     def joined(alike: Sequence["Scenes"]) -> "Scenes":
@@ -92,3 +99,16 @@ def in_channels(pixels: Array, channels: int) -> Array:
 
 def _as_batch(pixels: Array) -> Tensor:
     return torch.from_numpy(np.require(pixels, requirements=["C", "W"]))[None]
+
+
+def require_readable(items: Sequence[Item]) -> None:
+    """Name every file whose header is bad, before the slow work starts."""
+    problems: dict[str, str] = {}
+    for item in items if items[1:] else ():
+        try:
+            if image_size(item.content) is None:
+                read_scene(item, 1)
+        except Unreadable as error:
+            problems |= error.problems
+    if problems:
+        raise Unreadable("The input", problems)

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from partwhole.data import Batch, Collection, Item, Source
 from partwhole.data.kinds.scenes import SceneKind
-from partwhole.data.readers.scenes import Scenes, in_channels
+from partwhole.data.readers.scenes import Scenes
 from partwhole.distributed import current_processes
 from partwhole.figures import Figure
 from partwhole.geometry import compose, invert
@@ -62,7 +61,11 @@ class Finder(Model):
         study = Study(task.examples, task.classes, config)
         require_crops(study)
         require_distinct(study)
-        is_hard = not study.rigid or len(task.classes) > 8
+        return cls.sized(config, study)
+
+    @staticmethod
+    def sized(config: FinderConfig, study: Study) -> FinderConfig:
+        is_hard = not study.rigid or len(study.classes) > 8
         scenes = 3 if study.rigid else 8 if study.is_large else 5
         return replace(
             config,
@@ -71,11 +74,15 @@ class Finder(Model):
             window=config.window or study.window,
             width=config.width or (128 if is_hard else 96),
             filters=config.filters or (32 if is_hard else 16),
-            scenes=config.scenes or 16 * round(scenes * max(len(task.classes) / 3, 1) ** 0.4),
+            scenes=config.scenes or 16 * round(scenes * max(len(study.classes) / 3, 1) ** 0.4),
         )
 
     def prepare(self, train: Source) -> None:
-        study = self.study = Study(train.items, self.task.classes, self.config)
+        self.take(Study(train.items, self.task.classes, self.config))
+
+    def take(self, study: Study) -> None:
+        """Get ready to learn these examples."""
+        self.study = study
         self.catalogue.fill(study)
         if study.rigid:
             self.voter.symmetry.copy_(
@@ -90,10 +97,8 @@ class Finder(Model):
         return edge_parts(images, least, mirror=mirror, backend=self.task.backend)
 
     def infer(self, inputs: Tensor) -> Inference:
-        pixels = (255 * inputs.detach()).round().clamp(0, 255).byte().movedim(1, 3).cpu().numpy()
-        pixels = np.stack([in_channels(each, self.channels) for each in pixels])
         with torch.no_grad():
-            scenes = Scenes(torch.from_numpy(pixels), *inputs.shape[2:])
+            scenes = Scenes.of(inputs, self.channels)
             return self.find(scenes, self.config.scales).inference(len(inputs))
 
     def find(

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from partwhole.data import Collection, Item, Kind, Source
+from partwhole.data import Array, Collection, Item, Kind, Source, Split
+from partwhole.data.checks import Checked
 from partwhole.data.collection import natural_order
 from partwhole.data.kinds.scenes import is_background
+from partwhole.data.leakage.learned import Exposure
 from partwhole.errors import DataError, SettingError
 from partwhole.evaluation import decisions, finding
 from partwhole.evaluation.classification import confusion, majority
@@ -43,13 +45,18 @@ class Find(Supervised):
     """The training items, while a run is being planned."""
 
     @classmethod
-    def must_train(cls, data: Collection) -> list[int]:
+    def split(cls, checked: Checked, seed: int, before: Array, *, with_test: bool) -> Split:
         """Each of a few examples is needed, and the first of a class defines its frame."""
+        data = checked.collection
         train = data.indices("train")
         objects = [at for at in train if not is_background(data.items[at])]
         objects.sort(key=lambda at: natural_order(data.items[at].name), reverse=True)
         firsts = {data.items[at].label: at for at in objects}
-        return [*firsts.values()] if len(objects) >= FEWEST_TO_HOLD_OUT * len(firsts) > 0 else train
+        are_many = len(objects) >= FEWEST_TO_HOLD_OUT * len(firsts) > 0
+        (known := before.copy())[[*firsts.values()] if are_many else train] = Exposure.FITTED
+        return checked.split(
+            seed, stratify=True, with_test=with_test, before=known, holds_out=are_many
+        )
 
     @classmethod
     def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> Task:

@@ -1,7 +1,6 @@
 """Scenes on their way through a finder, which they take once."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,15 +8,13 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from partwhole.data import Item, Source
-from partwhole.data.readers.images import image_size
-from partwhole.data.readers.scenes import Scenes, read_scene
-from partwhole.errors import Unreadable, log
+from partwhole.data import Source
+from partwhole.data.readers.scenes import Scenes, read_scene, require_readable
 from partwhole.geometry import transform_points
 from partwhole.geometry.frames import angle_of, is_mirrored, scale_of
-from partwhole.tasks.passes import Inference, Pass
+from partwhole.tasks.passes import Inference, Pass, progress
 
-PIXELS_AT_ONCE, SECONDS_BETWEEN_LINES = 2**18, 3
+PIXELS_AT_ONCE = 2**18
 CORNERS = (-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)
 
 
@@ -87,7 +84,7 @@ class Search(Pass):
     @cached_property
     @torch.no_grad()
     def found(self) -> Found:
-        results, report, self.sizes = [], _progress(len(self.source)), []
+        results, report, self.sizes = [], progress("Searching", len(self.source)), []
         for scenes in self._batches():
             done, count = len(self.sizes), len(scenes.pixels)
             found = self.model.find(scenes, self.scales, lambda share: report(done + share * count))  # noqa: B023
@@ -108,8 +105,7 @@ class Search(Pass):
 
     def _batches(self) -> Iterator[Scenes]:
         """Small scenes of one size go together."""
-        if len(self.source) > 1:
-            _require_readable(self.source.items)
+        require_readable(self.source.items)
         wanted = self.model.channels, self.model.finest(self.scales)
         pictures = (self.picture(at, *wanted) for at in range(len(self.source)))
         batch: list[Scenes] = []
@@ -120,28 +116,3 @@ class Search(Pass):
                 batch = []
             batch.append(picture)
         yield Scenes.joined(batch)
-
-
-def _require_readable(items: Sequence[Item]) -> None:
-    """Name every file whose header is bad, before the slow work starts."""
-    problems: dict[str, str] = {}
-    for item in items:
-        try:
-            if image_size(item.content) is None:
-                read_scene(item, 1)
-        except Unreadable as error:
-            problems |= error.problems
-    if problems:
-        raise Unreadable("The input", problems)
-
-
-def _progress(total: int) -> Callable[[float], None]:
-    start = shown = time.monotonic()
-
-    def report(done: float) -> None:
-        nonlocal shown
-        if (now := time.monotonic()) - shown > SECONDS_BETWEEN_LINES and 0 < done < total:
-            left, shown = (now - start) * (total / done - 1), now
-            log.info("Searching: %3.0f%%, %.0f s left", 100 * done / total, left)
-
-    return report

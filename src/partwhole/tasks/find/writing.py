@@ -1,6 +1,5 @@
 """Writing what was found: as a table, on pictures, or as labels for a detector."""
 
-import io
 import json
 import shutil
 from collections.abc import Iterator, Sequence
@@ -12,25 +11,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from partwhole.errors import RunError, log
+from partwhole.errors import log
 from partwhole.figures.outlines import outlined
-from partwhole.files import replacing, require_new, write_csv, write_file
+from partwhole.files import replacing, write_csv, write_file
 from partwhole.tasks.base import Prediction
+from partwhole.tasks.drawn import file_names, require_place, write_picture
 from partwhole.tasks.find.searching import Search
 
 FIELDS = "label", "x", "y", "angle", "scale", "score", "mirrored", "cut"
 
 
-def require_place(out: Path, form: str | None) -> None:
-    """Refuse, before any scene is read, what could not be written or would overwrite."""
-    suffix = {None: ".csv", "coco": ".json"}.get(form)
-    if suffix and out.suffix.lower() == suffix:
-        return require_new(out, suffix)
-    if out.suffix.lower() in (".csv", ".json", ".txt", ".png", ".jpg", ".jpeg"):
-        wanted = f"a {suffix} file or a folder" if suffix else "a folder"
-        raise RunError(f"--out must be {wanted}{f' for {form}' if form else ''}, but is {out}.")
-    if out.is_file() or (out.is_dir() and any(out.iterdir())):
-        raise RunError(f"{out} already exists. Give --out a new or empty folder.")
+def require_writable(out: Path, form: str | None) -> None:
+    require_place(out, {None: ".csv", "coco": ".json"}.get(form), f" for {form}" if form else "")
 
 
 @dataclass(frozen=True)
@@ -84,17 +76,7 @@ class Findings:
 
     @cached_property
     def _names(self) -> list[str]:
-        """A file name for each scene. No two have one stem, in any letter case."""
-        names, taken = [], dict[str, int]()
-        for item in self.seen.source.items:
-            path = item.content if isinstance(item.content, Path) else Path(f"{item.id}.png")
-            stem = path.stem
-            while stem.casefold() in taken:
-                taken[path.stem.casefold()] += 1
-                stem = f"{path.stem}-{taken[path.stem.casefold()]}"
-            taken[stem.casefold()] = 1
-            names.append(stem + path.suffix)
-        return names
+        return file_names(self.seen.source.items)
 
     def _table(self, path: Path) -> None:
         """A scene with no objects has a row with its path alone."""
@@ -112,15 +94,9 @@ class Findings:
     def _pictures(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._table(folder / "objects.csv")
-        for at, (name, result) in enumerate(zip(map(Path, self._names), self.results, strict=True)):
-            is_photo = name.suffix.lower() in (".jpg", ".jpeg")
+        for at, (name, result) in enumerate(zip(self._names, self.results, strict=True)):
             drawn = outlined(self._image(at), result["objects"], [*result["counts"]])
-            drawn.save(
-                content := io.BytesIO(), "JPEG" if is_photo else "PNG", quality=90, compress_level=1
-            )
-            write_file(
-                folder / (name if is_photo else name.with_suffix(".png")), content.getvalue()
-            )
+            write_picture(folder / name, drawn)
 
     def _copies(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

@@ -31,14 +31,14 @@ FEWEST_PIXELS = 16
 COLOURS = {1: "grey", 3: "colour"}
 
 
-def _usual_size(collection: Collection) -> tuple[int, int]:
-    """The median size in the training split, shrunk in proportion to the largest default area."""
+def usual_size(collection: Collection, area: int = LARGEST_DEFAULT_AREA) -> tuple[int, int]:
+    """The median size in the training split, shrunk in proportion to at most this area."""
     pool = sorted(
         collection.indices("train") or range(len(collection)), key=collection.digests.__getitem__
     )
     sizes = [size for at in pool[:SIZES_READ] if (size := image_size(collection.items[at].content))]
     typical = np.median(sizes or [THUMBNAIL], axis=0)
-    shrink = min(1, math.sqrt(LARGEST_DEFAULT_AREA / typical.prod()))
+    shrink = min(1, math.sqrt(area / typical.prod()))
     height, width = (max(1, round(side * shrink)) for side in typical)
     return height, width
 
@@ -55,7 +55,7 @@ class ImageSurvey(Survey):
         if settings.augment == "place" and not self.has_layers:
             raise SettingError("--data.augment place is only for multimnist and mnist-affine.")
         size = settings.size
-        self.size = (size[0], size[-1]) if size else _usual_size(collection)
+        self.size = (size[0], size[-1]) if size else usual_size(collection)
         self.types: list[np.dtype] = []
         self.shapes = np.empty((len(collection), 3), int)
         self.ranges = np.empty((len(collection), 2))

@@ -1,0 +1,128 @@
+"""The first layers of a pretrained DINOv2, frozen, and quick to load and to run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+EPSILON, WIDENING = 1e-6, 4
+
+
+class Dense(nn.Module):
+    """A linear layer that never learns. It is stored in float16."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(outputs, inputs))
+        self.register_buffer("bias", torch.zeros(outputs))
+
+    def take(self, weight: Tensor, bias: Tensor) -> None:
+        self.weight.copy_(weight.half())
+        self.bias.copy_(bias)
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        destination |= {f"{prefix}weight": self.weight.half(), f"{prefix}bias": self.bias}
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return F.linear(tokens, self.weight, self.bias)
+
+
+class Layer(nn.Module):
+    """A transformer's layer, whose norms' gains and residual scales are in its dense layers."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.asking, self.answering = Dense(width, 3 * width), Dense(width, width)
+        self.widening, self.narrowing = (
+            Dense(width, WIDENING * width),
+            Dense(WIDENING * width, width),
+        )
+
+    def take(self, weights: Mapping[str, Tensor], name: str) -> None:
+        def pair(*layers: str) -> list[Tensor]:
+            return [
+                torch.cat([weights[f"{name}.{layer}.{field}"] for layer in layers])
+                for field in ("weight", "bias")
+            ]
+
+        asking = [f"attention.attention.{role}" for role in ("query", "key", "value")]
+        for own, layers, norm in (
+            (self.asking, asking, "norm1"),
+            (self.widening, ["mlp.fc1"], "norm2"),
+        ):
+            (weight, bias), (gain, shift) = pair(*layers), pair(norm)
+            own.take(weight * gain, bias + weight @ shift)
+        for own, layer, at in (
+            (self.answering, "attention.output.dense", 1),
+            (self.narrowing, "mlp.fc2", 2),
+        ):
+            (weight, bias), scale = pair(layer), weights[f"{name}.layer_scale{at}.lambda1"]
+            own.take(scale[:, None] * weight, scale * bias)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        asked = (
+            self.asking(_normed(tokens)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
+        heard = F.scaled_dot_product_attention(*asked).transpose(1, 2).flatten(2)
+        tokens = self.answering(heard).add_(tokens)
+        result: Tensor = self.narrowing(F.gelu(self.widening(_normed(tokens)))).add_(tokens)
+        return result
+
+
+class PatchEncoder(nn.Module):
+    """DINOv2 (Oquab and others, 2023), for images of one size.
+
+    It takes the weights that transformers does, and spares the three seconds of importing that.
+    """
+
+    summary: Tensor
+    places: Tensor
+
+    def __init__(
+        self, width: int, heads: int, patch: int, layers: int, cells: tuple[int, int]
+    ) -> None:
+        super().__init__()
+        self.patch, self.cells = patch, cells
+        self.embedding = Dense(3 * patch**2, width)
+        self.register_buffer("summary", torch.zeros(1, 1, width))
+        self.register_buffer("places", torch.zeros(cells[0] * cells[1], width))
+        self.layers = nn.ModuleList(Layer(width, heads) for _ in range(layers))
+
+    def take(self, weights: Mapping[str, Tensor]) -> None:
+        weights = {name.removeprefix("dinov2."): value.float() for name, value in weights.items()}
+        first = "embeddings.patch_embeddings.projection"
+        self.embedding.take(weights[f"{first}.weight"].flatten(1), weights[f"{first}.bias"])
+        places = weights["embeddings.position_embeddings"]
+        self.summary.copy_(weights["embeddings.cls_token"] + places[:, :1])
+        square = places[:, 1:].mT.unflatten(2, (round((places.shape[1] - 1) ** 0.5), -1))
+        self.places.copy_(F.interpolate(square, self.cells, mode="bicubic")[0].flatten(1).T)
+        for at, layer in enumerate(self.layers):
+            assert isinstance(layer, Layer)
+            layer.take(weights, f"encoder.layer.{at}")
+
+    def forward(
+        self, images: Float[Tensor, "batch channels height width"]
+    ) -> Float[Tensor, "batch rows columns features"]:
+        """From grey or colour images in the range 0 to 1, which are `cells` patches in size."""
+        mean, deviation = images.new_tensor([MEAN, DEVIATION])[..., None, None]
+        patches = ((images - mean) / deviation).unflatten(3, (-1, self.patch))
+        patches = patches.unflatten(2, (-1, self.patch)).permute(0, 2, 4, 1, 3, 5)
+        tokens = self.embedding(patches.flatten(3).flatten(1, 2)) + self.places
+        tokens = torch.cat([self.summary.expand(tokens.shape[0], -1, -1), tokens], 1)
+        for layer in self.layers:
+            tokens = layer(tokens)
+        return torch.unflatten(_normed(tokens[:, 1:]), 1, self.cells)
+
+
+def _normed(tokens: Tensor) -> Tensor:
+    return F.layer_norm(tokens, tokens.shape[-1:], eps=EPSILON)
