@@ -1,6 +1,6 @@
 """Make a validation set for the checker from good pictures alone.
 
-    python benchmarks/faults.py GOOD OUT [--held 60]
+    python benchmarks/faults.py GOOD OUT [--held 60] [--faults local|logical]
 
 The last pictures by name are held out. Each stays as it is in test/good, and gets two made-up
 faults in the other folders of test. The checker's settings were chosen on such sets.
@@ -49,6 +49,97 @@ class Piece:
 
     def mixed(self, matte, pixels):
         return self.pixels + matte[..., None] * (pixels - self.pixels)
+
+
+class Part(Piece):
+    """The same, and a patch of one colour on the object, which stands for one of its parts."""
+
+    def __init__(self, pixels, other, random, least=0.002, most=0.2):
+        super().__init__(pixels, other, random)
+        smooth = Image.fromarray(ndimage.gaussian_filter(pixels, (2, 2, 0)).astype(np.uint8))
+        colours = np.array(smooth.quantize(random.integers(4, 10), Image.MAXCOVERAGE, kmeans=5))
+        mattes, weights = [], []
+        for colour in np.unique(colours):
+            numbers, count = ndimage.label(ndimage.binary_opening(colours == colour, iterations=3))
+            for matte in (numbers == number for number in range(1, count + 1)):
+                offset = np.argwhere(matte).mean(0) / matte.shape * 2 - 1
+                if least < matte.mean() < most and not matte[[0, -1]].any():
+                    mattes.append(matte)
+                    weights.append(np.exp(-4 * np.square(offset).sum()) + 1e-9)
+        self.matte = self.blob(0.04, 0.06) > 0.5
+        if mattes:
+            self.matte = mattes[random.choice(len(mattes), p=weights / np.sum(weights))]
+        self.centre = np.argwhere(self.matte).mean(0)[:, None, None]
+
+    def around(self, reach, blur, matte=None):
+        matte = ndimage.binary_fill_holes(self.matte) if matte is None else matte
+        return ndimage.gaussian_filter(
+            1.0 * (ndimage.distance_transform_edt(~matte) <= reach), blur
+        )
+
+
+def recoloured(*given):
+    part = Part(*given, least=0.005)
+    gains = np.exp(part.random.normal(0, 0.3, 3 if part.pixels.std(2).any() else 1))
+    return part.mixed(part.around(2, 2, part.matte), part.pixels * gains)
+
+
+def mixed(*given):
+    """A part takes the colour that another good piece has there."""
+    part = Part(*given, least=0.005)
+    gains = (part.other[part.matte].mean(0) + 5) / (part.pixels[part.matte].mean(0) + 5)
+    return part.mixed(part.around(2, 2, part.matte), part.pixels * gains)
+
+
+def grafted(*given):
+    """A part is replaced by what another good piece has there, in this one's light."""
+    part = Part(*given, most=0.03)
+    matte = part.around(10, 3)
+    rim = (matte > 0.1) & (matte < 0.9)
+    steps = [(down, across) for down in range(-12, 13, 2) for across in range(-12, 13, 2)]
+    others = (np.roll(part.other, step, (0, 1)) for step in steps)
+    other = min(others, key=lambda other: (other - part.pixels)[rim].std(0).sum())
+    return part.mixed(matte, other + (part.pixels - other)[rim].mean(0))
+
+
+def removed(*given):
+    part = Part(*given, most=0.03)
+    matte = part.around(7, 1.5)
+    known = (matte < 0.1)[..., None] * 1.0
+    sums, counts = (
+        ndimage.gaussian_filter(each, (9, 9, 0), truncate=9)
+        for each in (known * part.pixels, known)
+    )
+    return part.mixed(matte, sums / (counts + 1e-30) + part.random.normal(0, 1.5, known.shape))
+
+
+def moved(*given):
+    part = Part(*given, most=0.08)
+    step = (
+        part.size(0.03, 0.06)
+        * np.eye(2)[int(part.random.random() < 0.3)]
+        * part.random.choice([-1, 1])
+    )
+    return part.at(
+        part.grid + step[:, None, None] * part.around(2 * abs(step).max(), abs(step).max())
+    )
+
+
+def twisted(*given):
+    part = Part(*given, most=0.06)
+    angles = part.around(16, 7) * part.random.uniform(0.3, 0.6) * part.random.choice([-1, 1])
+    (y, x), cos, sin = part.grid - part.centre, np.cos(angles), np.sin(angles)
+    return part.at(part.centre + np.stack([cos * y - sin * x, sin * y + cos * x]))
+
+
+def shortened(*given):
+    """A part's upper or lower end moves, as a level does."""
+    part = Part(*given, least=0.005)
+    rows, step = part.matte.any(1).nonzero()[0], part.size(0.03, 0.06) * part.random.choice([-1, 1])
+    end = part.matte & (abs(part.grid[0] - rows[part.random.choice([0, -1])]) < 8)
+    return part.at(
+        part.grid + np.stack([step * part.around(1.3 * abs(step), abs(step) / 1.5, end), 0 * end])
+    )
 
 
 def scratch(piece):
@@ -112,7 +203,10 @@ def swap(piece):
     return piece.mixed(piece.blob(0.05, 0.1), piece.other)
 
 
-FAULTS = scratch, chip, bend, gap, shift, slide, turn, stain, swap
+FAULTS = {
+    "local": [scratch, chip, bend, gap, shift, slide, turn, stain, swap],
+    "logical": [recoloured, mixed, grafted, removed, moved, twisted, shortened],
+}
 
 
 def save(pixels, path):
@@ -125,8 +219,9 @@ if __name__ == "__main__":
     parser.add_argument("good", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--held", type=int, default=60)
+    parser.add_argument("--faults", choices=FAULTS, default="local")
     given, random = parser.parse_args(), np.random.default_rng(0)
-    paths = sorted(given.good.iterdir())
+    paths, faults = sorted(given.good.iterdir()), FAULTS[given.faults]
     (given.out / "train/good").mkdir(parents=True)
     for path in paths[: -given.held]:
         (given.out / "train/good" / path.name).write_bytes(path.read_bytes())
@@ -135,11 +230,19 @@ if __name__ == "__main__":
         save(pixels, given.out / f"test/good/{at:03}.png")
         hues = [np.abs(other.mean((0, 1)) - pixels.mean((0, 1))).sum() for other in held]
         other = held[random.choice(np.argsort(hues)[len(held) // 2 :])]
-        for fault in (FAULTS * 2)[2 * at % len(FAULTS) :][:2]:
+        for fault in (faults * 2)[2 * at % len(faults) :][:2]:
             name = f"{fault.__name__}/{at:03}"
-            spoiled = pixels
-            while (changed := np.abs(spoiled - pixels).max(2) > 30).sum() < 100:
-                spoiled = fault(Piece(pixels, other, random)).clip(0, 255)
+            for _ in range(30):
+                shown = (
+                    [Piece(pixels, other, random)]
+                    if given.faults == "local"
+                    else [pixels, other, random]
+                )
+                spoiled = fault(*shown).clip(0, 255)
+                if (changed := np.abs(spoiled - pixels).max(2) > 30).sum() >= 100:
+                    break
+            else:
+                continue
             save(spoiled, given.out / f"test/{name}.png")
             save(
                 255.0 * ndimage.maximum_filter(changed, 3),

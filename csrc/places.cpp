@@ -9,9 +9,10 @@ namespace {
 
 using Levels = nb::ndarray<const std::int8_t, nb::ndim<4>, nb::c_contig, nb::device::cpu>;
 
-// Squared distances from one part to `Count` in a row. Each is `width` vectors long.
+// Lowers `least` to the squared distance from a part to the nearest of `Count` in a row, if that
+// is lower. Each is `width` vectors long. A NaN is kept, so a diverged input stays diverged.
 template <int Count>
-ALWAYS_INLINE void distances(const Vec* part, const Vec* others, Index width, float* found) {
+ALWAYS_INLINE void lower(float& least, const Vec* part, const Vec* others, Index width) {
   Vec totals[Count] = {};
   for (Index at = 0; at < width; ++at)
 #pragma GCC unroll 8
@@ -19,38 +20,32 @@ ALWAYS_INLINE void distances(const Vec* part, const Vec* others, Index width, fl
       const Vec apart = others[n * width + at] - part[at];
       totals[n] += apart * apart;
     }
-  for (int n = 0; n < Count; ++n) found[n] = sum(totals[n]);
-}
-
-// A NaN is kept, so a diverged input gives a diverged output.
-ALWAYS_INLINE void lower(float& least, float value) {
-  least = value < least || value != value ? value : least;
+  for (int n = 0; n < Count; ++n)
+    if (const float total = sum(totals[n]); total < least || total != total) least = total;
 }
 
 void match_nearby(Input<4> parts, Levels wholes, Input<1> steps, Places<2> chosen, Index reach,
-                  float toll, Output<4> extra, Output<4> missing, int threads) {
+                  Output<4> distances, int threads) {
   const Index batch = parts.shape(0), rows = parts.shape(1), columns = parts.shape(2);
   const Index dim = parts.shape(3), count = chosen.shape(1), width = ceil_div(dim, LANES);
   require_shape("wholes", wholes, {Index(wholes.shape(0)), rows, columns, dim});
   require_shape("steps", steps, {dim});
   require_shape("chosen", chosen, {batch, count});
-  require_shape("extra", extra, {batch, count, rows, columns});
-  require_same_shape("missing", missing, extra);
+  require_shape("distances", distances, {batch, count, rows, columns});
   require_places(chosen, wholes.shape(0));
   require(reach >= 0, "reach must not be negative");
   nb::gil_scoped_release unlocked;
-  constexpr int RUN = 5;
   const Index cells = rows * columns;
-  // A row of a whole ends in spare parts, so that a run may start at any of its own.
-  const Rows padded(batch, cells * width), lines(std::max(threads, 1), (columns + RUN) * width);
+  const Rows padded(batch, cells * width), lines(std::max(threads, 1), columns * width);
   parallel_for(batch * rows, threads, [&](Index task, int) {
     for (Index cell = task * columns; cell < (task + 1) * columns; ++cell)
       std::memcpy(padded[task / rows] + cell % cells * width, parts.data() + cell * dim, 4 * dim);
   });
+  // Each row of a whole is made floats once, and meets every row of the image within reach.
   parallel_for(batch * count, threads, [&](Index task, int worker) {
     const std::int8_t* whole = wholes.data() + chosen.data()[task] * cells * dim;
-    float *of_parts = extra.data() + task * cells, *of_whole = missing.data() + task * cells;
-    std::fill_n(of_parts, cells, INFINITY), std::fill_n(of_whole, cells, INFINITY);
+    float* least = distances.data() + task * cells;
+    std::fill_n(least, cells, INFINITY);
     for (Index row = 0; row < rows; ++row) {
       for (Index column = 0; column < columns; ++column) {
         float* __restrict to = reinterpret_cast<float*>(lines[worker] + column * width);
@@ -61,18 +56,14 @@ void match_nearby(Input<4> parts, Levels wholes, Input<1> steps, Places<2> chose
       for (Index x = 0; x < columns; ++x)
         for (Index y = std::max<Index>(row - reach, 0); y < std::min(row + reach + 1, rows); ++y) {
           const Index own = y * columns + x, end = std::min(x + reach + 1, columns);
-          for (Index first = std::max<Index>(x - reach, 0); first < end; first += RUN) {
-            float found[RUN];
-            distances<RUN>(padded[task / count] + own * width, lines[worker] + first * width, width,
-                           found);
-            for (Index at = first; at < std::min(first + RUN, end); ++at) {
-              const float cost =
-                  found[at - first] + toll * ((at - x) * (at - x) + (row - y) * (row - y));
-              lower(of_parts[own], cost), lower(of_whole[row * columns + at], cost);
-            }
-          }
+          const Vec *part = padded[task / count] + own * width, *line = lines[worker];
+          Index at = std::max<Index>(x - reach, 0);
+          for (; at + 5 <= end; at += 5) lower<5>(least[own], part, line + at * width, width);
+          for (; at + 3 <= end; at += 3) lower<3>(least[own], part, line + at * width, width);
+          for (; at < end; ++at) lower<1>(least[own], part, line + at * width, width);
         }
     }
+    for (Index cell = 0; cell < cells; ++cell) least[cell] = std::sqrt(least[cell]);
   });
 }
 

@@ -24,7 +24,7 @@ def _drawn(random, variant, fault, stamp):
     pen = ImageDraw.Draw(image)
 
     def part(shape, x, y, across, down, colour, play=0.5):
-        x, y = (x, y) + random.normal(0, play, 2)
+        x, y = random.normal((x, y), play)
         getattr(pen, shape)(
             [FINE * v for v in (x - across, y - down, x + across, y + down)], colour
         )
@@ -99,7 +99,7 @@ def write(root, pictures):
 
 
 def write_set(root, train, good, each, draw=board, faults=FAULTS):
-    """In MVTec's layout, with so many pictures to train on, good ones to test, and of each fault."""
+    """In MVTec's layout, with so many to train on, good ones to test, and of each fault."""
     write(Path(root, "train/good"), map(draw, range(train)))
     write(Path(root, "test/good"), map(draw, range(1000, 1000 + good)))
     for fault in faults:

@@ -25,11 +25,13 @@ class CheckerConfig:
     examples: Count = 96
     """The most good pictures that the run keeps, to compare with."""
     encoder: str = "facebook/dinov2-small"
-    """A DINOv2 with safetensors weights: its name on the Hugging Face Hub, or a folder."""
+    """The DINOv2 that tells what a part is: its name on the Hugging Face Hub, or a folder."""
     layers: Count = 9
-    """How many of the encoder's layers describe a part."""
+    """How many of its layers are used."""
+    surface_encoder: str = "microsoft/resnet-18"
+    """The ResNet that tells a part's colour and texture, given in the same way."""
     architecture: tuple[Count, ...] | None = None
-    """The encoder's width, heads and patch size, which are read from it."""
+    """The sizes of the two, which are read from them."""
     cells: tuple[Count, ...] | None = None
     """The rows and columns of parts, in place of what `detail` gives."""
     finder: FinderConfig = FinderConfig(scales=(1, 1), rigid=True)  # noqa: RUF009

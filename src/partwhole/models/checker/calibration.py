@@ -1,29 +1,26 @@
 """Choosing the examples, and finding what good pieces score when they are not among them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from partwhole.evaluation.thresholds import are_unlike, promises
-from partwhole.models.checker.examples import NEVER, Distances, Examples, Parts, grouped, worst
+from partwhole.data.source import spaced
+from partwhole.evaluation.thresholds import are_unlike
+from partwhole.models.checker.cues import Cue, Features
+from partwhole.models.checker.examples import NEVER, Examples, worst
 from partwhole.models.finder.cutouts import blurred
 
-WHITENED_ON, SHRINKAGE, WHITENING_POWER = 64, 1.0, 0.75
+WHITENED_ON, FOLDS, FEWEST_TO_DOUBT = 64, 8, 20
 KIN, USUAL_BLUR, OWN_SHARE = 1.3, 1.0, 0.85
 """Two examples are of one variant up to `KIN` times the usual distance between the closest."""
-
-
-def fit_whitening(examples: Examples, features: Parts) -> None:
-    """Directions in which good parts hardly vary count for more: (C + mean variance)^-0.75."""
-    rows = features[:: -(-len(features) // WHITENED_ON)].float().flatten(0, 2)
-    examples.centre.copy_(rows.mean(0))
-    rows = rows - examples.centre
-    variances, axes = torch.linalg.eigh((rows.T @ rows / len(rows)).cpu().double())
-    variances = variances.clamp_min(1e-12)
-    gains = (variances + SHRINKAGE * variances.mean()) ** -WHITENING_POWER
-    examples.whitening.copy_(axes * gains / (variances * gains.square()).sum().sqrt())
+CHANGES_KNOWN = 5
+"""With so many pieces, a cue that has to learn how good ones differ counts for half."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Lesson:
     """Good pieces, and a number for each that it shares with its copies."""
 
     examples: Examples
-    parts: Parts
+    features: Features
     copies: Int[Tensor, " pieces"]
     most: int
 
@@ -40,35 +37,93 @@ class Lesson:
 
         Among enough pieces to tell, one that is far unlike the rest is not learned from.
         """
-        is_trusted = torch.ones_like(self.copies, dtype=torch.bool)
-        kept, scores = self._learn(is_trusted)
-        is_odd = are_unlike(scores)
-        if is_odd.any() and promises(len(self.copies.unique()), 0.05):
+        kept, scores = self._learn(torch.ones_like(self.copies, dtype=torch.bool))
+        if (is_odd := are_unlike(scores)).any() and len(self.copies.unique()) >= FEWEST_TO_DOUBT:
             return self._learn(~is_odd)
         return kept, scores
 
-    def learn_alone(self, strangers: Parts) -> tuple[Tensor, Tensor]:
+    def learn_alone(self, strangers: Features) -> tuple[Tensor, Tensor]:
         """From one piece, for which `strangers` that are made from it stand in for others."""
-        self.examples.keep(self.parts[(kept := self.copies.new_zeros(1))])
-        self.examples.are_kin = kept.new_ones(1, 1, dtype=torch.bool)
-        self._scale(self.examples(strangers), None, 0)
-        return kept, torch.ones(len(self.parts))
+        self._fit(kept := self.copies.new_zeros(1), kept)
+        maps = self.examples(self.examples.described(strangers)).maps
+        self._scale(maps, maps.new_ones(len(maps)), 1)
+        return kept, torch.ones(len(self.copies))
 
     def _learn(self, is_trusted: Bool[Tensor, " pieces"]) -> tuple[Tensor, Tensor]:
-        kept = self._chosen(is_trusted.nonzero()[:, 0])
-        self.examples.keep(self.parts[kept])
-        are_copies = self.copies[:, None] == self.copies[kept]
-        self.examples.are_kin = self._kin(kept, are_copies[kept])
-        found = map(self.examples, self.parts.split(1), are_copies.split(1))
-        distances = Distances._make(map(torch.cat, zip(*found, strict=True)))
-        return kept, self._scale(distances, is_trusted, OWN_SHARE)
+        """A whitening flatters the pieces that it is fitted to, so a few are scored in folds."""
+        offered, pieces = is_trusted.nonzero()[:, 0], torch.arange(len(self.copies)).to(self.copies)
+        maps = self.examples.usual.new_empty(len(pieces), *self.examples.usual.shape)
+        units = self._fit(offered, kept := self._chosen(offered))
+        self.examples.are_kin = self._kin(kept)
+        if len(offered) < WHITENED_ON / 2:
+            folds = self.copies.unique(return_inverse=True)[1] % FOLDS
+            for fold in folds.unique().tolist():
+                self._fit(offered[folds[offered] != fold], kept, units)
+                self._compare(maps, pieces[folds == fold], kept)
+            self._fit(offered, kept)
+        else:
+            self._compare(maps, pieces, kept)
+        return kept, self._scale(maps, is_trusted.to(maps), len(self.copies[offered].unique()))
+
+    def _compare(self, maps: Tensor, pieces: Tensor, kept: Tensor) -> None:
+        for at in pieces.split(1):
+            parts = self.examples.described(self.features.at(at))
+            maps[at] = self.examples(parts, self.copies[at, None] == self.copies[kept]).maps
+
+    def _fit(self, offered: Tensor, kept: Tensor, units: Sequence[float] = ()) -> list[float]:
+        """Whiten by the pieces on offer, and keep these. It gives the cues' units.
+
+        A change is from a piece to the one most like it. A lone piece has only its neighbouring
+        cells to show how parts change.
+        """
+        some, found = offered[spaced(len(offered), WHITENED_ON)], []
+        are_copies = self.copies[some, None] == self.copies[offered]
+        partners = offered[(self._apart[some][:, offered] + NEVER * are_copies).argmin(1)]
+        for cue, unit in zip_longest(self.examples.cues, units):
+            centre, spread, changes = self._moments(
+                cue, some, None if are_copies.all() else partners
+            )
+            found.append(cue.whiten(centre, spread, changes, unit))
+            cue.keep(self.features.at(kept))
+        return found
+
+    @cached_property
+    def _apart(self) -> Float[Tensor, "pieces pieces"]:
+        """Roughly, from large blocks of cells."""
+        total = torch.zeros(1).to(self.features.meaning.device)
+        for each in self.features:
+            blocks = [
+                F.avg_pool2d(some.float().movedim(3, 1), 4, ceil_mode=True)
+                for some in each.split(16)
+            ]
+            rows = torch.cat(blocks).flatten(1)
+            apart = torch.cdist(rows := rows - rows.mean(0), rows).square()
+            total = total + apart / apart.mean().clamp_min(1e-12)
+        return total
+
+    def _moments(self, cue: Cue, pieces: Tensor, partners: Tensor | None) -> list[Tensor]:
+        sums = [torch.zeros_like(cue.centre), *torch.zeros(2, *cue.whitening.shape).to(cue.centre)]
+        is_checked = self.examples.is_checked
+        for at, piece in enumerate(pieces.split(1)):
+            own = cue.raw(self.features.at(piece))[0]
+            other = (
+                own.roll((1, 1), (0, 1))
+                if partners is None
+                else cue.raw(self.features.at(partners[at, None]))[0]
+            )
+            rows, changes = own[is_checked], (own - other)[is_checked]
+            sums[0] += rows.sum(0)
+            sums[2].addmm_(changes.T, changes)
+            if not cue.way.by_changes:
+                sums[1].addmm_(rows.T, rows)
+        centre, squares, changes = (each / (len(pieces) * is_checked.sum()) for each in sums)
+        return [centre, squares - centre.outer(centre), changes]
 
     def _chosen(self, offered: Tensor) -> Tensor:
         """Greedily, those that most shorten the way from every piece to its nearest example."""
         if len(offered) <= self.most:
             return offered
-        rows = torch.cat([grouped(part) for part in self.parts.split(16)])[offered].flatten(1)
-        apart, copies = torch.cdist(rows, rows).square(), self.copies[offered]
+        apart, copies = self._apart[offered][:, offered], self.copies[offered]
         picks = [int(apart.sum(1).argmin())]
         picks.append(int((apart[picks[0]] + NEVER * (copies != copies[picks[0]])).argmax()))
         while len(picks) < self.most:
@@ -76,29 +131,35 @@ class Lesson:
             picks.append(int(left.index_fill(0, offered.new_tensor(picks), torch.inf).argmin()))
         return offered[sorted(picks)]
 
-    def _kin(self, kept: Tensor, are_copies: Tensor) -> Tensor:
-        apart = self.parts.new_zeros(len(kept), len(kept))
+    def _kin(self, kept: Tensor) -> Bool[Tensor, "examples examples"]:
+        apart = self.examples.usual.new_zeros(len(kept), len(kept))
         for at in range(1, len(kept)):
-            earlier = torch.arange(at, device=kept.device)[None]
-            apart[at, :at] = worst(self.examples.against(self.parts[kept[at], None], earlier))[0]
-        apart = apart + apart.T
+            parts = self.examples.described(self.features.at(kept[at, None]))
+            maps = self.examples.against(parts, torch.arange(at).to(kept)[None])
+            apart[at, :at] = worst(maps.sum(2))[0]
+        apart, are_copies = apart + apart.T, self.copies[kept, None] == self.copies[kept]
         return apart <= KIN * (apart + NEVER * are_copies).amin(1).median()
 
-    def _scale(self, distances: Distances, is_trusted: Tensor | None, own_share: float) -> Tensor:
-        """Set what is usual at each place. No piece has a say in what it is itself allowed."""
-        examples, maps = self.examples, torch.stack(distances[:2], 1)
-        weights = maps.new_ones(len(maps)) if is_trusted is None else is_trusted.to(maps)
-        shares = weights[:, None, None, None] * maps
+    def _scale(self, maps: Tensor, is_trusted: Tensor, count: int) -> Tensor:
+        """Set what is usual at each place, and weigh the cues. Give the scores.
 
-        def usual(total: Tensor, count: Tensor) -> Tensor:
-            means = total / count
-            level = means[..., examples.is_checked].mean(-1)[..., None, None].clamp_min(1e-6)
+        No piece has a say in what it is itself allowed.
+        """
+        examples, shares = self.examples, is_trusted[:, None, None, None]
+
+        def usual(total: Tensor, pieces: Tensor) -> Tensor:
+            level = examples.level(means := total / pieces.clamp_min(1))
             own = blurred(means.where(examples.is_checked, level), USUAL_BLUR)
-            return level + (own - level) * (own_share * count / (count + 1))
+            return level + (own - level) * (OWN_SHARE * (count - 1) / count)
 
-        examples.usual.copy_(usual(shares.sum(0), weights.sum()))
-        examples.unit.fill_(1)
-        others = usual(shares.sum(0) - shares, (weights.sum() - weights)[:, None, None, None])
-        scores = worst(examples.heat(distances, others))
-        examples.unit.copy_(scores.median().clamp_min(1e-6))
-        return scores / examples.unit
+        total = (shares * maps).sum(0)
+        examples.usual.copy_(usual(total, shares.sum()))
+        others = usual(total - shares * maps, shares.sum() - shares)
+        says = [
+            count / (count + CHANGES_KNOWN) if cue.way.by_changes else 1 for cue in examples.cues
+        ]
+        peaks = worst(examples.relative(maps, others)).median(0).values
+        examples.weights.copy_(maps.new_tensor(says) / peaks.clamp_min(1e-6))
+        scores = worst(examples.heat(maps, others))
+        examples.weights /= (unit := scores.quantile(0.5).clamp_min(1e-6))
+        return scores / unit

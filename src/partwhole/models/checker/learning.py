@@ -12,7 +12,8 @@ from partwhole.data.leakage.grain import SIDE, grainy_copies
 from partwhole.data.leakage.groups import components, sharing
 from partwhole.data.source import sampled
 from partwhole.geometry.frames import frame, grid
-from partwhole.models.checker.calibration import Lesson, fit_whitening
+from partwhole.models.checker.calibration import Lesson
+from partwhole.models.checker.cues import Features
 from partwhole.ops import sample_frames
 from partwhole.tasks.check.inspecting import file_keys
 from partwhole.tasks.passes import progress
@@ -24,8 +25,6 @@ STUDIED = 400
 """So many pictures are held at once, to choose the examples from. Any others are only scored."""
 NUDGES = (0.5, 0.5, 2), (-0.5, 0.25, -2), (0.25, -0.5, 3), (-0.25, -0.25, -3)
 """Across and down in cells, and degrees."""
-ANOTHER_PIECE = 1.4
-"""How much further another good piece is from a lone example than its own nudged copies are."""
 
 
 def learn(model: "Checker", train: Source) -> None:
@@ -33,7 +32,7 @@ def learn(model: "Checker", train: Source) -> None:
     features, thumbnails, rest = [], [], []
     for done, at in enumerate(studied.split(1)):
         seen = model.see(train.inputs(at))
-        features.append(model.features(seen.views).half())
+        features.append([each.half() for each in model.features(seen.views)])
         thumbnails.append(F.adaptive_avg_pool2d(seen.views.mean(1), SIDE).cpu())
         rest.append(seen._replace(views=seen.views[:, :, :0].clone()))
         report(done)
@@ -42,18 +41,14 @@ def learn(model: "Checker", train: Source) -> None:
     if model.straightener and model.surroundings and seen.ground is not None:
         model.surroundings.learn(seen.ground, float(model.straightener.finder.catalogue.contrast))
 
-    examples = model.examples
-    fit_whitening(examples, stacked := torch.cat(features))
-    parts = torch.empty(stacked.shape, device=stacked.device)
-    for own, given in zip(parts, stacked, strict=True):
-        own.copy_(examples.whitened(given.float()))
-    lesson = Lesson(examples, parts, copies[studied], model.config.examples)
+    stacked = Features._make(map(torch.cat, zip(*features, strict=True)))
+    features.clear()
+    lesson = Lesson(model.examples, stacked, copies[studied], model.config.examples)
     if len(lesson.copies.unique()) > 1:
         kept, own_scores = lesson.learn()
     else:
-        views = _nudged(model.see(train.inputs(studied[:1])).views, model.encoder.patch)
-        kept, own_scores = lesson.learn_alone(examples.whitened(model.features(views)))
-        examples.unit *= ANOTHER_PIECE
+        views = _nudged(model.see(train.inputs(studied[:1])).views, model.encoders.patch)
+        kept, own_scores = lesson.learn_alone(model.features(views))
 
     scores, numbers = torch.ones(len(train)), torch.full((len(train),), -1)
     scores[studied] = model.overall(own_scores.to(train.device), seen).cpu()

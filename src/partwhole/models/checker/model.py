@@ -15,15 +15,15 @@ from partwhole.errors import DataError, RunError, SettingError
 from partwhole.geometry.frames import Frames
 from partwhole.models.base import Inference, Model, Task
 from partwhole.models.checker import CheckerConfig
-from partwhole.models.checker.examples import Examples, Parts, size_as_stored, worst
-from partwhole.models.checker.fetching import architecture_of, fetch
+from partwhole.models.checker.cues import Features, size_as_stored
+from partwhole.models.checker.encoders import Encoders, architecture_of
+from partwhole.models.checker.examples import Examples, worst
 from partwhole.models.checker.ignoring import read_ignored
 from partwhole.models.checker.learning import learn
 from partwhole.models.checker.placement import Placement, cells_for, on_ground
 from partwhole.models.checker.straightening import Straightener
 from partwhole.models.checker.surroundings import Surroundings, in_cells
 from partwhole.models.finder.model import Finder
-from partwhole.nn.patches import PatchEncoder
 from partwhole.tasks.check import Check
 from partwhole.tasks.check.inspecting import Inspected
 
@@ -59,18 +59,16 @@ class Checker(Model):
 
     def __init__(self, config: CheckerConfig, task: Task) -> None:
         super().__init__(config, task)
-        assert config.architecture and config.cells
-        (width, heads, patch), (rows, columns) = config.architecture, config.cells
-        self.encoder = PatchEncoder(width, heads, patch, config.layers, cells := (rows, columns))
-        self.examples = Examples(cells, width, task.backend)
+        self.encoders = Encoders(config)
+        self.examples = Examples(cells := self.encoders.cells, self.encoders.widths, task.backend)
         self.straightener = self.surroundings = None
         if config.straighten:
-            self.straightener = Straightener(config.finder, task, cells, patch)
+            self.straightener = Straightener(config.finder, task, cells, self.encoders.patch)
             self.straightener.finder.memory = self.memory
             self.surroundings = Surroundings(task.image_shape, cells)
         for name in "ignored", "fixed":
             self.register_buffer(name, torch.zeros(task.image_shape[1:], dtype=torch.bool))
-        self.register_buffer("hidden", torch.zeros(patch * rows, patch * columns, dtype=torch.bool))
+        self.register_buffer("hidden", torch.zeros(self.encoders.size, dtype=torch.bool))
         self.register_buffer("good_scores", torch.ones(1))
         self.register_buffer("good_keys", torch.ones(1, 3, dtype=torch.long))
         size_as_stored(self, "good_scores", "good_keys")
@@ -91,7 +89,7 @@ class Checker(Model):
                 raise SettingError(
                     f"The mask {mask.name} lies among the good pictures. Move it out."
                 )
-        config = replace(config, architecture=architecture_of(config.encoder, config.layers))
+        config = replace(config, architecture=architecture_of(config))
         placement, finder = Placement(task.good, ignored, config.finder), config.finder
         straighten = (
             placement.needs_straightening if config.straighten is None else config.straighten
@@ -103,8 +101,8 @@ class Checker(Model):
         return replace(config, straighten=straighten, cells=cells, finder=finder)
 
     def fetch(self) -> None:
-        """Take in what a run then holds: the encoder's weights, and the mask."""
-        fetch(self.encoder, self.config.encoder)
+        """Take in what a run then holds: the encoders' weights, and the mask."""
+        self.encoders.fetch(self.config)
         self.ignored.copy_(read_ignored(self.config.ignore, self.task.image_shape[1:]))
 
     def prepare(self, train: Source) -> None:
@@ -116,7 +114,7 @@ class Checker(Model):
             self.fixed.copy_(placement.fixed)
             masks = self.straightener.view(masks * ~self.fixed, self.straightener.box)
         self.hidden.copy_(F.adaptive_max_pool2d(masks, self.hidden.shape)[0, 0] > 0.1)
-        covered = F.adaptive_avg_pool2d(self.hidden[None].float(), self.encoder.cells)[0]
+        covered = F.adaptive_avg_pool2d(self.hidden[None].float(), self.encoders.cells)[0]
         self.examples.is_checked.copy_((covered < 0.9) | (covered == covered.min()))
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
@@ -136,8 +134,8 @@ class Checker(Model):
             rows.append((view, pose[None], torch.tensor([is_found], device=pose.device), ground))
         return Seen._make(map(torch.cat, zip(*rows, strict=True)))
 
-    def features(self, views: Tensor) -> Parts:
-        features: Parts = self.encoder(views.where(~self.hidden, GREY))
+    def features(self, views: Tensor) -> Features:
+        features: Features = self.encoders(views.where(~self.hidden, GREY))
         return features
 
     def inspect(
@@ -145,13 +143,13 @@ class Checker(Model):
     ) -> Inspected:
         """`barred` marks the examples that each image is not to be compared with."""
         seen = self.see(images)
-        parts = self.examples.whitened(self.features(seen.views))
+        parts = self.examples.described(self.features(seen.views))
         distances = self.examples(parts, barred)
-        heat = self.examples.heat(distances)
+        heat = self.examples.heat(distances.maps)
         ground = self.surroundings(seen.ground) if self.surroundings else None
         return Inspected(
             self.overall(worst(heat), seen),
-            *(heat, ground, seen.poses, distances.nearest, parts.mean((1, 2))),
+            *(heat, ground, seen.poses, distances.nearest, parts[0].mean((1, 2))),
             worst(self.examples.anywhere(parts)) if with_bag else None,
         )
 
@@ -180,7 +178,7 @@ class Checker(Model):
         places = torch.stack(
             [in_cells(p, size, self.task.image_shape[1:]) for p in inspected.poses]
         )
-        places = 2 * places / places.new_tensor(self.encoder.cells[::-1])
+        places = 2 * places / places.new_tensor(self.encoders.cells[::-1])
         heat = F.grid_sample(inspected.heat[:, None], places, "bilinear", "border", False)[:, 0]
         return heat.where(places.abs().amax(3) <= 1, stretched(inspected.ground))
 

@@ -15,7 +15,7 @@ from partwhole.data.readers.scenes import Scenes
 from partwhole.data.source import spaced
 from partwhole.geometry import transform_points
 from partwhole.geometry.frames import Frames, angle_of, frame, scale_of
-from partwhole.models.checker.examples import REACH
+from partwhole.models.checker.cues import WAYS
 from partwhole.models.finder import FinderConfig
 from partwhole.models.finder.alignment import signature
 from partwhole.models.finder.cutouts import MARGIN
@@ -98,7 +98,7 @@ class Placement:
             self.frames, 2 * shape.unit * shape.halves * torch.tensor(CORNERS)
         )
         moved = (corners[:, None] - corners).norm(dim=3).amax(2)
-        reach = REACH * math.sqrt(self.images[0, 0].numel()) / PARTS_ACROSS
+        reach = WAYS["part"].reach * math.sqrt(self.images[0, 0].numel()) / PARTS_ACROSS
         is_astray = (moved > reach) & (after < 1 - ONE_THING) & (after < GAIN * before)
         return bool(is_astray.sum() > ASTRAY * count * (count - 1))
 

@@ -9,8 +9,6 @@ from partwhole.ops.numerics import widened
 from partwhole.ops.places import fused as fused
 from partwhole.ops.places import reference
 
-Costs = Float[Tensor, "batch chosen rows columns"]
-
 
 def match_nearby(
     parts: Float[Tensor, "batch rows columns dim"],
@@ -18,12 +16,9 @@ def match_nearby(
     steps: Float[Tensor, " dim"],
     chosen: Int[Tensor, "batch chosen"],
     reach: int,
-    toll: float = 0.0,
     backend: Backend = "auto",
-) -> tuple[Costs, Costs]:
-    """The cost of the best match for each of an image's parts, and for each of a chosen whole's.
-
-        cost[p, q] = |parts[p] - steps * whole[q]|² + toll |p - q|²
+) -> Float[Tensor, "batch chosen rows columns"]:
+    """out[b, k, p] = min over q of |parts[b, p] - steps * wholes[chosen[b, k], q]|
 
     The places p and q are at most `reach` apart along each axis. Autograd does not follow it.
     """
@@ -42,5 +37,5 @@ def match_nearby(
         )
     parts = widened(parts.detach())
     home = torch.ops.partwhole if use_kernel(backend, parts, wholes) else reference
-    extra, missing = home.match_nearby(parts, wholes, steps.to(parts), chosen.long(), reach, toll)
-    return extra, missing
+    distances: Tensor = home.match_nearby(parts, wholes, steps.to(parts), chosen.long(), reach)
+    return distances

@@ -7,21 +7,16 @@ from torch import Tensor
 from partwhole.ops.backends import call_kernel, define_op
 
 
-def _allocate(*given: Any) -> tuple[Tensor, Tensor]:
-    parts, _, _, chosen, *_ = given
-    shape = *chosen.shape, *parts.shape[1:3]
-    return parts.new_empty(shape), parts.new_empty(shape)
+def _allocate(*given: Any) -> Tensor:
+    parts, _, _, chosen, _ = given
+    distances: Tensor = parts.new_empty(*chosen.shape, *parts.shape[1:3])
+    return distances
 
 
-def _match(*given: Any) -> tuple[Tensor, Tensor]:
-    call_kernel("match_nearby", *given, *(costs := _allocate(*given)))
-    return costs
+def _match(*given: Any) -> Tensor:
+    call_kernel("match_nearby", *given, distances := _allocate(*given))
+    return distances
 
 
-define_op(
-    "match_nearby",
-    "(Tensor parts, Tensor wholes, Tensor steps, Tensor chosen, int reach, float toll) "
-    "-> (Tensor, Tensor)",
-    _allocate,
-    _match,
-)
+_SCHEMA = "(Tensor parts, Tensor wholes, Tensor steps, Tensor chosen, int reach) -> Tensor"
+define_op("match_nearby", _SCHEMA, _allocate, _match)
