@@ -68,7 +68,13 @@ def bag_of_patches(script):
 
     def area(good, tests, is_faulty):
         memory = torch.cat([*map(features, good)])
-        scores = [torch.cdist(features(path), memory).amin(1).max().item() for path in tests]
+        scores = [
+            torch.stack([torch.cdist(features(path), some).amin(1) for some in memory.split(2048)])
+            .amin(0)
+            .max()
+            .item()
+            for path in tests
+        ]
         return roc_auc_score(is_faulty, scores)
 
     return area

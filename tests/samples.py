@@ -1,5 +1,6 @@
 """Small data sets and checks that many tests share."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -105,8 +106,13 @@ SMALL_POINTS = {
     "second_after": [16], "clusters": 4, "embedding": 16, "part_dim": 4, "class_dim": 4,
     "decoder": [8], "decoded_points": 16,
 }  # fmt: skip
+SMALL_FINDER = {"width": 8, "filters": 2, "scenes": 8, "rigid": True}
+SMALL_ENCODERS = {"encoder": "dinov2", "surface_encoder": "resnet", "layers": 2, "detail": 0.3}
+ENCODERS = Path(__file__).parent / "stored/encoders"
+"""Very small ones, with random weights."""
 TINY = {
-    "finder": {"width": 8, "filters": 2, "scenes": 8, "rigid": True},
+    "finder": SMALL_FINDER,
+    "checker": SMALL_ENCODERS | {"straighten": True, "finder": SMALL_FINDER},
     "capsnet": SMALL_STEM | {"primary_types": 2, "primary_dim": 4, "class_dim": 4, "decoder": [8]},
     "efficient-capsnet": SMALL_STEM | {"primary_dim": 4, "class_dim": 4, "decoder": [8]},
     "matrix-capsnet": SMALL_STEM | {"primary_types": 2, "capsules": "3/2x2"},
@@ -136,6 +142,13 @@ def tiny_data(name):
             for at, n in enumerate(names)
         ]
         return np.stack([thing.convert("L") for thing in things]), names
+    if name == "checker":
+        grounds = np.random.default_rng(0).integers(180, 200, (6, 48, 48), np.uint8)
+        key, grounds = (
+            trays.sprite("key"),
+            (Image.fromarray(each).convert("RGB") for each in grounds),
+        )
+        return np.stack([trays.paste(g, key, 24, 24, 50 * at, 0.4) for at, g in enumerate(grounds)])
     if name == "ccae":
         return clouds(30, 7)[0][..., :2]
     return clouds(30) if "point" in name else shapes(30, (12, 12))
@@ -144,6 +157,9 @@ def tiny_data(name):
 def train_tiny(name, data=None, model=(), reading=(), **options):
     """A few steps of a very small network of each kind."""
     points = {"points": 64} if "point" in name else {}
+    for encoder in ENCODERS.iterdir() if name == "checker" else ():
+        with suppress(FileExistsError):
+            Path(encoder.name).symlink_to(encoder)
     config = {"model": TINY[name] | dict(model), "data": points | dict(reading)}
     options = {"steps": 3, "batch_size": 8, "report": False, "quiet": True} | options
     return pw.train(name, tiny_data(name) if data is None else data, config=config, **options)

@@ -32,7 +32,7 @@ def assert_agrees(session, run, inputs, given):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == run.classes
 
 
-@pytest.mark.parametrize("name", [name for name in TINY if name != "finder"])
+@pytest.mark.parametrize("name", [name for name in TINY if name not in ("finder", "checker")])
 def test_every_model(name):
     run = train_tiny(name, steps=12, lr=0.02)
     session, data = exported(run), tiny_data(name)

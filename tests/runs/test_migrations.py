@@ -8,6 +8,8 @@ import json
 import shutil
 import sys
 from dataclasses import asdict
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +65,9 @@ def test_a_stored_run_still_knows_what_it_learned(path):
     unseen = run.unseen({"x": data[0] if isinstance(data, tuple) else data})
     split = run.record.split
     assert not any(unseen[at] for at in split.train)
-    assert (split.test or path.stem == "finder") and all(unseen[at] for at in split.test)
+    assert (split.test or path.stem in ("finder", "checker")) and all(
+        unseen[at] for at in split.test
+    )
 
 
 @pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -72,9 +76,9 @@ def test_no_setting_of_a_stored_run_comes_from_todays_defaults(path):
     record, document = pw.load(path).record, json.loads((path / "run.json").read_text())
     migrate(document, "", "")
     for name, value in setting_names(record.settings).items():
-        table, _, field = name.rpartition(".")
         if value is not None and not name.startswith("recipe."):
-            assert field in (document["config"][table] if table else document["config"])
+            *tables, field = name.split(".")
+            assert field in reduce(getitem, tables, document["config"])
     recipes = json.loads((STORED / "recipes.json").read_text())
     assert json.loads(json.dumps(asdict(record.settings.recipe))) == recipes[path.stem]
 

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
@@ -10,6 +11,8 @@ Scores = Float[Tensor, " pieces"]
 USUAL_SPREAD, PRIOR_WEIGHT = 0.08, 6
 """The deviation of the logarithms of good scores, and how many pieces that guess is worth."""
 UNLIKE_SPREADS, UNLIKE_RATIO, FEWEST_TO_TELL = 4, 1.35, 5
+GROSS = 1.7
+"""Below so many times the median, only the highest few of the unlike are taken for bad."""
 
 
 def fewest_for(share: float) -> int:
@@ -36,12 +39,14 @@ def are_unlike(scores: Scores) -> Bool[Tensor, " pieces"]:
 def threshold_for(scores: Scores, share: float) -> float:
     """A new good piece scores above it with a chance of at most `share`.
 
-    It is the score of rank ⌈(n + 1)(1 - share)⌉, as in conformal prediction, of those that are not
-    unlike the rest. With too few for that, it is a log-normal prediction bound, and no promise.
+    It is the score of rank ⌈(n + 1)(1 - share)⌉, as in conformal prediction. With too few for that,
+    it is a log-normal prediction bound, and no promise. A bad piece among them does not set it.
     """
     from scipy.special import stdtrit
 
-    count, ordinary = len(scores), scores[~are_unlike(scores)].double().sort().values
+    count, scores = len(scores), scores.double().sort().values
+    is_extreme = torch.arange(count, 0, -1) <= max(count // 20, 1)
+    ordinary = scores[~(are_unlike(scores) & (is_extreme | (scores > GROSS * scores.median())))]
     if (rank := math.ceil(round((count + 1) * (1 - share), 9))) <= count:
         return float(ordinary[min(rank, len(ordinary)) - 1])
     logs = ordinary.clamp_min(1e-6).log()

@@ -69,11 +69,13 @@ class Layer(nn.Module):
             (weight, bias), scale = pair(layer), weights[f"{name}.layer_scale{at}.lambda1"]
             own.take(scale[:, None] * weight, scale * bias)
 
+    def asked(self, tokens: Tensor) -> Float[Tensor, "3 batch heads tokens dim"]:
+        """The queries, keys and values."""
+        asked: Tensor = self.asking(_normed(tokens))
+        return torch.unflatten(asked, 2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+
     def forward(self, tokens: Tensor) -> Tensor:
-        asked = (
-            self.asking(_normed(tokens)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        )
-        heard = F.scaled_dot_product_attention(*asked).transpose(1, 2).flatten(2)
+        heard = F.scaled_dot_product_attention(*self.asked(tokens)).transpose(1, 2).flatten(2)
         tokens = self.answering(heard).add_(tokens)
         result: Tensor = self.narrowing(F.gelu(self.widening(_normed(tokens)))).add_(tokens)
         return result
@@ -114,14 +116,28 @@ class PatchEncoder(nn.Module):
         self, images: Float[Tensor, "batch channels height width"]
     ) -> Float[Tensor, "batch rows columns features"]:
         """From grey or colour images in the range 0 to 1, which are `cells` patches in size."""
+        tokens = self._tokens(images)
+        for layer in self.layers:
+            tokens = layer(tokens)
+        return torch.unflatten(_normed(tokens[:, 1:]), 1, self.cells)
+
+    def attention(self, images: Tensor) -> Float[Tensor, "batch rows columns"]:
+        """How much the summary token attends to each patch, in the last two layers."""
+        tokens, shares = self._tokens(images), []
+        for layer in self.layers:
+            assert isinstance(layer, Layer)
+            queries, keys, _ = layer.asked(tokens)
+            fits = queries[:, :, :1] @ keys[:, :, 1:].mT / keys.shape[3] ** 0.5
+            shares.append(fits.softmax(3).mean((1, 2)))
+            tokens = layer(tokens)
+        return torch.unflatten(torch.stack(shares[-2:]).mean(0), 1, self.cells)
+
+    def _tokens(self, images: Tensor) -> Tensor:
         mean, deviation = images.new_tensor([MEAN, DEVIATION])[..., None, None]
         patches = ((images - mean) / deviation).unflatten(3, (-1, self.patch))
         patches = patches.unflatten(2, (-1, self.patch)).permute(0, 2, 4, 1, 3, 5)
         tokens = self.embedding(patches.flatten(3).flatten(1, 2)) + self.places
-        tokens = torch.cat([self.summary.expand(tokens.shape[0], -1, -1), tokens], 1)
-        for layer in self.layers:
-            tokens = layer(tokens)
-        return torch.unflatten(_normed(tokens[:, 1:]), 1, self.cells)
+        return torch.cat([self.summary.expand(tokens.shape[0], -1, -1), tokens], 1)
 
 
 def _normed(tokens: Tensor) -> Tensor:

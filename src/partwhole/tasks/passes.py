@@ -1,7 +1,7 @@
 """Items on their way through a network, which they take once."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -94,3 +94,9 @@ def progress(doing: str, total: int) -> Callable[[float], None]:
             log.info("%s: %3.0f%%, %.0f s left", doing, 100 * done / total, left)
 
     return report
+
+
+def joined(rows: Iterable[Sequence[Tensor | None]]) -> list[Any]:
+    """Each field of these rows as one tensor, or None where the rows have None."""
+    fields: Iterable[Any] = zip(*rows, strict=True)
+    return [None if values[0] is None else torch.cat(values) for values in fields]

@@ -13,8 +13,10 @@ from partwhole.data.collection import Array
 from partwhole.data.leakage.signatures import NO_PAIRS
 
 SIDE, PARTNERS, ROWS_AT_ONCE = 64, 4, 1024
-SHARED_GRAIN, LARGEST_GAP = 0.6, 0.04
-"""The least correlation of the grain's signs, and the largest gap as a share of the range."""
+LARGEST_GAP = 0.04
+"""As a share of a thumbnail's range."""
+SHARED_GRAIN, ABOVE_USUAL = (0.4, 0.6), 0.1
+"""The grain's signs must correlate this much more than in the usual pair, within these bounds."""
 
 
 def grainy_copies(thumbnails: Float[Tensor, "items side side"]) -> Array:
@@ -26,10 +28,13 @@ def grainy_copies(thumbnails: Float[Tensor, "items side side"]) -> Array:
     around = F.avg_pool2d(F.pad(images, (1, 1, 1, 1), mode="replicate"), 3, 1)
     grain = F.normalize((images - around).mul_(1e4).clamp_(-1, 1).flatten(1))
     spans, found = images.amax((1, 2, 3)) - images.amin((1, 2, 3)), []
+    some = grain[:: -(-len(grain) // 64)]
+    usual = (some @ some.T)[~torch.eye(len(some), dtype=torch.bool)].median()
+    least = (usual + ABOVE_USUAL).clamp(*SHARED_GRAIN)
     for rows in torch.arange(len(images)).split(ROWS_AT_ONCE):
         likeness = (grain[rows] @ grain[: rows[-1] + 1].T).tril_(int(rows[0]) - 1)
         best, partners = likeness.topk(min(PARTNERS, likeness.shape[1]))
-        at, which = (best > SHARED_GRAIN).nonzero().T
+        at, which = (best > least).nonzero().T
         one, other = rows[at], partners[at, which]
         gaps = (around[one] - around[other]).abs().amax((1, 2, 3))
         found.append(torch.stack([other, one], 1)[gaps < LARGEST_GAP * spans[one]].numpy())

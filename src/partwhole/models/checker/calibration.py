@@ -17,10 +17,11 @@ from partwhole.models.checker.examples import NEVER, Examples, worst
 from partwhole.models.finder.cutouts import blurred
 
 WHITENED_ON, FOLDS, FEWEST_TO_DOUBT = 64, 8, 20
-KIN, USUAL_BLUR, OWN_SHARE = 1.3, 1.0, 0.85
+KIN, USUAL_BLUR, OWN_SHARE = 1.35, 1.0, 0.85
 """Two examples are of one variant up to `KIN` times the usual distance between the closest."""
+LEAST_LIFT, MOST_LIFT = 0.1, 3
 CHANGES_KNOWN = 5
-"""With so many pieces, a cue that has to learn how good ones differ counts for half."""
+"""A cue that has to learn how good pieces differ counts for less while they are about this few."""
 
 
 @dataclass(frozen=True)
@@ -32,43 +33,60 @@ class Lesson:
     copies: Int[Tensor, " pieces"]
     most: int
 
-    def learn(self) -> tuple[Int[Tensor, " examples"], Float[Tensor, " pieces"]]:
+    def learn(
+        self, faults: Features, faults_of: Tensor
+    ) -> tuple[Int[Tensor, " examples"], Float[Tensor, " pieces"]]:
         """The pieces that were kept, and the score of each against the others.
 
-        Among enough pieces to tell, one that is far unlike the rest is not learned from.
+        The `faults` were made on these pieces. Among enough pieces to tell, one that is far unlike
+        the rest is not learned from.
         """
-        kept, scores = self._learn(torch.ones_like(self.copies, dtype=torch.bool))
+
+        def learned(is_trusted: Bool[Tensor, " pieces"]) -> tuple[Tensor, Tensor]:
+            kept, maps = self._held_out(is_trusted.nonzero()[:, 0])
+            count = len(self.copies[is_trusted].unique())
+            return kept, self._scale(
+                maps, self.compared(faults, faults_of, kept), is_trusted, count
+            )
+
+        kept, scores = learned(torch.ones_like(self.copies, dtype=torch.bool))
         if (is_odd := are_unlike(scores)).any() and len(self.copies.unique()) >= FEWEST_TO_DOUBT:
-            return self._learn(~is_odd)
+            return learned(~is_odd)
         return kept, scores
 
-    def learn_alone(self, strangers: Features) -> tuple[Tensor, Tensor]:
+    def learn_alone(self, strangers: Features, faults: Features) -> tuple[Tensor, Tensor]:
         """From one piece, for which `strangers` that are made from it stand in for others."""
         self._fit(kept := self.copies.new_zeros(1), kept)
-        maps = self.examples(self.examples.described(strangers)).maps
-        self._scale(maps, maps.new_ones(len(maps)), 1)
+        maps, faulty = (self.examples(self.examples.described(f)).maps for f in (strangers, faults))
+        self._scale(maps, faulty, maps.new_ones(len(maps)), 1)
         return kept, torch.ones(len(self.copies))
 
-    def _learn(self, is_trusted: Bool[Tensor, " pieces"]) -> tuple[Tensor, Tensor]:
-        """A whitening flatters the pieces that it is fitted to, so a few are scored in folds."""
-        offered, pieces = is_trusted.nonzero()[:, 0], torch.arange(len(self.copies)).to(self.copies)
-        maps = self.examples.usual.new_empty(len(pieces), *self.examples.usual.shape)
+    def compared(self, features: Features, pieces: Tensor, kept: Tensor) -> Tensor:
+        """The distances of these features, which are of these pieces, to the other examples."""
+        barred = self.copies[pieces, None] == self.copies[kept]
+        parts = (
+            self.examples.described(features.at(slice(at, at + 1))) for at in range(len(pieces))
+        )
+        return torch.cat([found.maps for found in map(self.examples, parts, barred.split(1))])
+
+    def _held_out(self, offered: Tensor) -> tuple[Tensor, Tensor]:
+        """Choose the examples, and give them with every piece's distances to the others.
+
+        A whitening flatters the pieces that it is fitted to, so a few are scored in folds.
+        """
+        pieces = torch.arange(len(self.copies)).to(self.copies)
         units = self._fit(offered, kept := self._chosen(offered))
         self.examples.are_kin = self._kin(kept)
-        if len(offered) < WHITENED_ON / 2:
-            folds = self.copies.unique(return_inverse=True)[1] % FOLDS
-            for fold in folds.unique().tolist():
-                self._fit(offered[folds[offered] != fold], kept, units)
-                self._compare(maps, pieces[folds == fold], kept)
-            self._fit(offered, kept)
-        else:
-            self._compare(maps, pieces, kept)
-        return kept, self._scale(maps, is_trusted.to(maps), len(self.copies[offered].unique()))
-
-    def _compare(self, maps: Tensor, pieces: Tensor, kept: Tensor) -> None:
-        for at in pieces.split(1):
-            parts = self.examples.described(self.features.at(at))
-            maps[at] = self.examples(parts, self.copies[at, None] == self.copies[kept]).maps
+        if len(offered) >= WHITENED_ON / 2:
+            return kept, self.compared(self.features, pieces, kept)
+        maps = self.examples.usual.new_empty(len(pieces), *self.examples.usual.shape)
+        folds = self.copies.unique(return_inverse=True)[1] % FOLDS
+        for fold in folds.unique().tolist():
+            self._fit(offered[folds[offered] != fold], kept, units)
+            own = pieces[folds == fold]
+            maps[own] = self.compared(self.features.at(own), own, kept)
+        self._fit(offered, kept)
+        return kept, maps
 
     def _fit(self, offered: Tensor, kept: Tensor, units: Sequence[float] = ()) -> list[float]:
         """Whiten by the pieces on offer, and keep these. It gives the cues' units.
@@ -140,12 +158,13 @@ class Lesson:
         apart, are_copies = apart + apart.T, self.copies[kept, None] == self.copies[kept]
         return apart <= KIN * (apart + NEVER * are_copies).amin(1).median()
 
-    def _scale(self, maps: Tensor, is_trusted: Tensor, count: int) -> Tensor:
+    def _scale(self, maps: Tensor, faulty: Tensor, is_trusted: Tensor, count: int) -> Tensor:
         """Set what is usual at each place, and weigh the cues. Give the scores.
 
-        No piece has a say in what it is itself allowed.
+        No piece has a say in what it is itself allowed. A cue counts by how far it lifts the
+        `faulty` above the good.
         """
-        examples, shares = self.examples, is_trusted[:, None, None, None]
+        examples, shares = self.examples, is_trusted.to(maps)[:, None, None, None]
 
         def usual(total: Tensor, pieces: Tensor) -> Tensor:
             level = examples.level(means := total / pieces.clamp_min(1))
@@ -156,10 +175,14 @@ class Lesson:
         examples.usual.copy_(usual(total, shares.sum()))
         others = usual(total - shares * maps, shares.sum() - shares)
         says = [
-            count / (count + CHANGES_KNOWN) if cue.way.by_changes else 1 for cue in examples.cues
+            (count + 1) / (count + CHANGES_KNOWN) if cue.way.by_changes else 1
+            for cue in examples.cues
         ]
-        peaks = worst(examples.relative(maps, others)).median(0).values
-        examples.weights.copy_(maps.new_tensor(says) / peaks.clamp_min(1e-6))
-        scores = worst(examples.heat(maps, others))
-        examples.weights /= (unit := scores.quantile(0.5).clamp_min(1e-6))
-        return scores / unit
+        peaks = worst(examples.relative(maps, others)).median(0).values.clamp_min(1e-6)
+        lifts = (worst(examples.relative(faulty, examples.usual)).mean(0) / peaks - 1).clamp(
+            0, MOST_LIFT
+        )
+        examples.weights.copy_(maps.new_tensor(says) * (lifts + LEAST_LIFT) / peaks)
+        examples.weights /= worst(examples.weighed(maps, others)).quantile(0.5).clamp_min(1e-6)
+        examples.calm.copy_(examples.level(examples.weighed(maps, others).clamp_max(1)).median())
+        return worst(examples.heat(maps, others))

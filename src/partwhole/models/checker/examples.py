@@ -12,6 +12,8 @@ from partwhole.models.finder.cutouts import blurred
 from partwhole.ops import Backend
 
 SHORTLIST, WORST_SHARE, HEAT_BLUR = 24, 0.015, 0.5
+GROUND_SHARE, DRIFT_SHARE = 0.9, 0.5
+"""How much the ground counts beside the object, and how much is forgiven of a rise everywhere."""
 NEVER = 1e9
 GROUP = [*WAYS].index("group")
 
@@ -35,6 +37,10 @@ class Examples(nn.Module):
     """[cues, rows, columns]: the distances of a good piece that is no example."""
     weights: Tensor
     """Of the cues, such that a good piece scores about 1."""
+    calm: Tensor
+    """The mean heat of a good piece."""
+    interest: Tensor
+    """How much each cell counts."""
     is_checked: Tensor
     """Marks the cells that are not ignored."""
 
@@ -46,6 +52,8 @@ class Examples(nn.Module):
         self.register_buffer("usual", torch.ones(len(cues), *cells))
         self.register_buffer("weights", torch.ones(len(cues)))
         self.register_buffer("is_checked", torch.ones(cells, dtype=torch.bool))
+        self.register_buffer("calm", torch.tensor(0.0))
+        self.register_buffer("interest", torch.ones(cells))
         size_as_stored(self, "are_kin")
 
     def __len__(self) -> int:
@@ -88,8 +96,23 @@ class Examples(nn.Module):
     def relative(self, maps: Tensor, usual: Tensor) -> Float[Tensor, "batch cues rows columns"]:
         """Places where good pieces vary more are allowed more, but not in full."""
         allowed = (usual * self.level(usual)).sqrt()
-        return blurred(maps / allowed, HEAT_BLUR) * self.is_checked
+        return blurred(maps / allowed, HEAT_BLUR) * self.interest * self.is_checked
 
     def heat(self, maps: Tensor, usual: Tensor | None = None) -> Maps:
-        relative = self.relative(maps, self.usual if usual is None else usual)
-        return (relative * self.weights[:, None, None]).sum(1)
+        """A good piece peaks at about 1."""
+        heat = self.weighed(maps, self.usual if usual is None else usual)
+        return (heat - DRIFT_SHARE * (self.level(heat.clamp_max(1)) - self.calm)) * self.is_checked
+
+    def weighed(self, maps: Tensor, usual: Tensor) -> Maps:
+        return (self.relative(maps, usual) * self.weights[:, None, None]).sum(1)
+
+    def attend(self, attention: Maps) -> Float[Tensor, "rows columns"]:
+        """Dirt on the ground matters less than a mark on the object, to which DINOv2 attends.
+
+        It gives how surely each cell that is checked belongs to the object.
+        """
+        seen = blurred(attention.mean(0).sqrt(), 1)
+        low, high = seen.quantile(seen.new_tensor([0.15, 0.8]))
+        shares: Tensor = ((seen - low) / (high - low).clamp_min(1e-9)).clamp(0, 1)
+        self.interest.copy_(GROUND_SHARE + (1 - GROUND_SHARE) * shares)
+        return shares * self.is_checked

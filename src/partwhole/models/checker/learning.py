@@ -10,55 +10,50 @@ from torch import Tensor
 from partwhole.data import Source
 from partwhole.data.leakage.grain import SIDE, grainy_copies
 from partwhole.data.leakage.groups import components, sharing
-from partwhole.data.source import sampled
-from partwhole.geometry.frames import frame, grid
+from partwhole.data.source import sampled, spaced
 from partwhole.models.checker.calibration import Lesson
 from partwhole.models.checker.cues import Features
-from partwhole.ops import sample_frames
+from partwhole.models.checker.examples import worst
+from partwhole.models.checker.variations import drifted, other_pieces, spoiled
 from partwhole.tasks.check.inspecting import file_keys
-from partwhole.tasks.passes import progress
+from partwhole.tasks.passes import joined, progress
 
 if TYPE_CHECKING:
     from partwhole.models.checker.model import Checker
 
 STUDIED = 400
 """So many pictures are held at once, to choose the examples from. Any others are only scored."""
-NUDGES = (0.5, 0.5, 2), (-0.5, 0.25, -2), (0.25, -0.5, 3), (-0.25, -0.25, -3)
-"""Across and down in cells, and degrees."""
+VARIED, ATTENDED, SPOILED, MOST_MARGIN = 8, 3, 6, 1.06
 
 
 def learn(model: "Checker", train: Source) -> None:
     studied, report = sampled(len(train), STUDIED), progress("Learning", len(train))
-    features, thumbnails, rest = [], [], []
+    varied, rows, views = spaced(len(studied), VARIED), [], []
     for done, at in enumerate(studied.split(1)):
         seen = model.see(train.inputs(at))
-        features.append([each.half() for each in model.features(seen.views)])
-        thumbnails.append(F.adaptive_avg_pool2d(seen.views.mean(1), SIDE).cpu())
-        rest.append(seen._replace(views=seen.views[:, :, :0].clone()))
+        views += [seen.views] * (done in varied)
+        thumbnail = F.adaptive_avg_pool2d(seen.views.mean(1), SIDE).cpu()
+        rows.append((thumbnail, *(each.half() for each in model.features(seen.views)), *seen[1:]))
         report(done)
-    seen = type(seen)._make(None if t[0] is None else torch.cat(t) for t in zip(*rest, strict=True))
-    copies = _copies(train, studied, torch.cat(thumbnails)).to(train.device)
+    thumbnails, meaning, surface, *rest = joined(rows)
+    rows.clear()
+    seen, copies = type(seen)(torch.cat(views), *rest), _copies(train, studied, thumbnails)
     if model.straightener and model.surroundings and seen.ground is not None:
         model.surroundings.learn(seen.ground, float(model.straightener.finder.catalogue.contrast))
-
-    stacked = Features._make(map(torch.cat, zip(*features, strict=True)))
-    features.clear()
-    lesson = Lesson(model.examples, stacked, copies[studied], model.config.examples)
-    if len(lesson.copies.unique()) > 1:
-        kept, own_scores = lesson.learn()
-    else:
-        views = _nudged(model.see(train.inputs(studied[:1])).views, model.encoders.patch)
-        kept, own_scores = lesson.learn_alone(model.features(views))
+    lesson = Lesson(
+        model.examples, Features(meaning, surface), copies[studied], model.config.examples
+    )
+    kept, own_scores = _study(model, lesson, seen.views, varied.to(train.device))
 
     scores, numbers = torch.ones(len(train)), torch.full((len(train),), -1)
     scores[studied] = model.overall(own_scores.to(train.device), seen).cpu()
     numbers[studied[kept.cpu()]] = torch.arange(len(kept))
-    others = [at for at in range(len(train)) if at not in studied] * (
-        len(lesson.copies.unique()) > 1
-    )
-    for done, at in enumerate(others, len(studied)):
-        barred = (lesson.copies[kept] == copies[at])[None]
-        scores[at] = model.inspect(train.inputs(torch.tensor([at])), barred=barred).scores.item()
+    others = np.setdiff1d(np.arange(len(train)), studied) if len(kept) > 1 else ()
+    for done, other in enumerate(others, len(studied)):
+        barred = (lesson.copies[kept] == copies[other])[None]
+        scores[other] = model.inspect(
+            train.inputs(torch.tensor([other])), barred=barred
+        ).scores.item()
         report(done)
     is_first = torch.zeros_like(numbers)
     is_first[np.unique(copies.cpu().numpy(), return_index=True)[1]] = 1
@@ -66,21 +61,34 @@ def learn(model: "Checker", train: Source) -> None:
     model.good_keys = torch.stack([file_keys(train.items), numbers, is_first], 1).to(train.device)
 
 
+def _study(
+    model: "Checker", lesson: Lesson, views: Tensor, pieces: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The pieces that become examples, and the scores. The `views` are of these `pieces`."""
+    examples, patch = model.examples, model.encoders.patch
+    chances = examples.attend(model.encoders.meaning.attention(views[:ATTENDED])).square()
+    if is_alone := len(lesson.copies.unique()) == 1:
+        views = other_pieces(views[:1], patch)
+    some = torch.arange(SPOILED) % len(views)
+    faults = model.features(
+        torch.cat([spoiled(view[None], chances, patch) for view in views[some]])
+    )
+    if is_alone:
+        return lesson.learn_alone(model.features(views), faults)
+    kept, scores = lesson.learn(faults, pieces[some])
+
+    # A camera and its fixture do not stay just as they were, so the threshold allows for a drift.
+    moved = torch.cat([drifted(view[None], at, patch) for at, view in enumerate(views)])
+    after, before = (
+        worst(examples.heat(lesson.compared(features, pieces, kept)))
+        for features in (model.features(moved), lesson.features.at(pieces))
+    )
+    model.margin.copy_((after / before).nan_to_num(1).quantile(0.5).clamp(1, MOST_MARGIN))
+    return kept, scores
+
+
 def _copies(train: Source, studied: Tensor, thumbnails: Tensor) -> Tensor:
     """A number for each picture. Some copies, such as turned ones, show only once straightened."""
-    pairs = studied.numpy()[grainy_copies(thumbnails)]
-    return torch.from_numpy(
-        components(len(train), sharing(enumerate(i.group for i in train.items)), pairs)
-    )
-
-
-def _nudged(view: Tensor, patch: int) -> Tensor:
-    """Moved, turned and lit a little differently, with noise of their own."""
-    amounts, size = view.new_tensor(NUDGES), view.shape[2:]
-    frames = frame(
-        patch * amounts[:, :2] + view.new_tensor(size[::-1]) / 2, amounts[:, 2].deg2rad()
-    )
-    first = torch.zeros(len(frames), dtype=torch.long, device=view.device)
-    moved = sample_frames(view, first, frames, grid(*size).to(view)).unflatten(2, size)
-    lit: Tensor = moved * (1 + amounts[:, 1, None, None, None] / 5)
-    return lit + 0.01 * torch.randn_like(moved[:, :1])
+    groups = sharing(enumerate(item.group for item in train.items))
+    numbers = components(len(train), groups, studied.numpy()[grainy_copies(thumbnails)])
+    return torch.from_numpy(numbers).to(train.device)

@@ -26,6 +26,7 @@ from partwhole.models.checker.surroundings import Surroundings, in_cells
 from partwhole.models.finder.model import Finder
 from partwhole.tasks.check import Check
 from partwhole.tasks.check.inspecting import Inspected
+from partwhole.tasks.passes import joined
 
 NOT_FOUND, GREY = 3.0, 0.5
 
@@ -51,6 +52,8 @@ class Checker(Model):
     """The pieces of it that stay put while the object is straightened."""
     hidden: Tensor
     """The mask as it lies over a view."""
+    margin: Tensor
+    """How many times higher good pieces score once the camera has drifted a little."""
     good_scores: Tensor
     """Of each training picture, against the others."""
     good_keys: Tensor
@@ -69,6 +72,7 @@ class Checker(Model):
         for name in "ignored", "fixed":
             self.register_buffer(name, torch.zeros(task.image_shape[1:], dtype=torch.bool))
         self.register_buffer("hidden", torch.zeros(self.encoders.size, dtype=torch.bool))
+        self.register_buffer("margin", torch.tensor(1.0))
         self.register_buffer("good_scores", torch.ones(1))
         self.register_buffer("good_keys", torch.ones(1, 3, dtype=torch.long))
         size_as_stored(self, "good_scores", "good_keys")
@@ -132,7 +136,7 @@ class Checker(Model):
                 pose, is_found = self.straightener.pose(image)
             view, ground = self.straightener.view(image, pose), self.surroundings.seen(image, pose)
             rows.append((view, pose[None], torch.tensor([is_found], device=pose.device), ground))
-        return Seen._make(map(torch.cat, zip(*rows, strict=True)))
+        return Seen._make(joined(rows))
 
     def features(self, views: Tensor) -> Features:
         features: Features = self.encoders(views.where(~self.hidden, GREY))

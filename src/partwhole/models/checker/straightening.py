@@ -17,7 +17,7 @@ from partwhole.models.finder.model import Finder
 from partwhole.tasks import Task
 from partwhole.tasks.find import Find
 
-SLACK, SPACING = 1.1, 1.6
+SLACK, SPACING, EDGE_DEPTH = 1.1, 1.6, 6
 
 
 class Straightener(nn.Module):
@@ -82,7 +82,14 @@ class Straightener(nn.Module):
             smaller = [max(round(side / step), 1) for side in image.shape[2:]]
             image = F.interpolate(image, smaller, mode="bilinear", antialias=True)
         places = transform_points(pose, grid(*size).to(image) / self.patch) * 2 / sides - 1
+        places = self._within(places, 2 * EDGE_DEPTH * max(step, 1) / sides)
         return F.grid_sample(image, places.view(1, *size, 2), "bicubic", "border", False)
+
+    def _within(self, places: Tensor, depth: Tensor) -> Tensor:
+        """Beyond the picture, its edge is read at scattered places. Streaks look like faults."""
+        chances = torch.rand(places.shape, generator=torch.Generator().manual_seed(0)).to(places)
+        scattered = places.clamp(depth / 2 - 1, 1 - depth / 2) + (chances - 0.5) * depth
+        return places.where(places.abs().amax(1, keepdim=True) <= 1, scattered)
 
     def _smoothed(self, scenes: Scenes, pose: Frames) -> tuple[Tensor, Frames, Tensor]:
         """The picture without fine detail, the pose there in half cells, and the factors back."""

@@ -102,7 +102,7 @@ class Check(Task):
 
     def limit(self, model: Any) -> float:
         """The score above which a piece is defective."""
-        return threshold_for(*self._promise(model))
+        return float(model.margin) * threshold_for(*self._promise(model))
 
     def _promise(self, model: Any) -> tuple[Tensor, float]:
         """The scores of the good pictures, counting copies once, and the share to be flagged."""

@@ -14,7 +14,7 @@ from partwhole.data.leakage.learned import digest_keys
 from partwhole.data.readers.images import image_size
 from partwhole.data.readers.scenes import require_readable
 from partwhole.geometry.frames import Frames
-from partwhole.tasks.passes import Inference, Pass, progress
+from partwhole.tasks.passes import Inference, Pass, joined, progress
 
 
 class Inspected(NamedTuple):
@@ -55,9 +55,7 @@ class Inspection(Pass):
         for at in torch.arange(len(self.source)).split(1):
             rows.append(self._inspect(at))
             report(len(rows))
-        return Inspected._make(
-            None if t[0] is None else torch.cat(t).cpu() for t in zip(*rows, strict=True)
-        )
+        return Inspected._make(None if t is None else t.cpu() for t in joined(rows))
 
     def _inspect(self, at: Tensor) -> Inspected:
         found: Inspected = self.model.inspect(self.source.inputs(at), with_bag=self.with_bag)

@@ -16,7 +16,7 @@ from partwhole.evaluation import decisions
 from partwhole.tasks.base import Evaluation
 from partwhole.tasks.check.inspecting import Inspection
 
-LONGEST_COMPARED, LEVELS, LEVELS_PER_UNIT = 512, 2**14, 2**11
+LONGEST_COMPARED, LEVELS = 512, 2**14
 
 
 def _area(scores: Tensor, is_faulty: Tensor) -> float:
@@ -69,7 +69,9 @@ def _pixel_area(held: Inspection, is_faulty: Tensor) -> dict[str, float]:
             marks = torch.zeros_like(heat, dtype=torch.bool)
             for path in own:
                 marks |= F.interpolate(_marks(path), heat.shape, mode="nearest-exact")[0, 0] > 0
-            levels = (heat * LEVELS_PER_UNIT).long().clamp(0, LEVELS - 1) + LEVELS * marks
+            levels = (LEVELS * (0.5 + heat.atan() / torch.pi)).long().clamp(
+                0, LEVELS - 1
+            ) + LEVELS * marks
             counts += levels.flatten().bincount(minlength=2 * LEVELS)
     if not (counts[:LEVELS].any() and counts[LEVELS:].any()):
         return {}
