@@ -41,6 +41,8 @@ bench: setup
 	$(BIN)/python benchmarks/speed.py --page docs/performance.md $(BENCH_FLAGS)
 	rm -rf build/finder-bench
 	$(BIN)/python benchmarks/finder_speed.py build/finder-bench $(FINDER_FLAGS)
+	rm -rf build/checker-bench
+	$(BIN)/python benchmarks/checker_speed.py build/checker-bench $(CHECKER_FLAGS)
 
 # `make bundle-capsnet`, `make bundle-scae` and `make bundle-finder` each rebuild a bundled run.
 FLAGS_capsnet := --data.ink --minutes 5

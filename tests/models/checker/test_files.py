@@ -81,7 +81,9 @@ def test_the_bag_of_patches_is_the_nearest_of_all_parts(mvtec):
     cue = train(mvtec).model.examples.cues[0]
     parts = torch.randn(2, *cue.parts.shape[1:])
     want = torch.cdist(parts.flatten(0, 2).double(), (cue.parts * cue.steps).flatten(0, 2).double())
-    assert torch.allclose(cue.anywhere(parts).flatten().double(), want.amin(1), atol=1e-3)
+    assert torch.allclose(
+        cue.anywhere(parts, torch.arange(20)).flatten().double(), want.amin(1), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(

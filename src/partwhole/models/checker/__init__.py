@@ -22,7 +22,7 @@ class CheckerConfig:
     """Find the object's pose first. By default, if the good pieces lie in different ways."""
     detail: Amount = 1.0
     """How finely to look. At 1 a square picture has 22 parts across. Time grows as the square."""
-    examples: Count = 96
+    examples: Count = 128
     """The most good pictures that the run keeps, to compare with."""
     encoder: str = "facebook/dinov2-small"
     """The DINOv2 that tells what a part is: its name on the Hugging Face Hub, or a folder."""

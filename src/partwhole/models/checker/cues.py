@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from partwhole.models.finder.cutouts import blurred
+from partwhole.models.finder.cutouts import blurring
 from partwhole.ops import Backend, match_nearby
 
 Parts = Float[Tensor, "batch rows columns features"]
@@ -61,7 +61,10 @@ class Cue(nn.Module):
 
     def raw(self, features: Features) -> Parts:
         own: Parts = getattr(features, self.way.source).float()
-        return blurred(own.movedim(3, 1), self.way.blur).movedim(1, 3) if self.way.blur else own
+        if not self.way.blur:
+            return own
+        down, across = (blurring(side, self.way.blur, own.device) for side in own.shape[1:3])
+        return across @ torch.unflatten(down @ own.flatten(2), 2, own.shape[2:])
 
     def forward(self, features: Features) -> Parts:
         return (self.raw(features) - self.centre) @ self.whitening
@@ -97,11 +100,11 @@ class Cue(nn.Module):
         """The distance to the nearest part within reach, in each of these examples."""
         return match_nearby(parts, self.parts, self.steps, chosen, self.way.reach, self.backend)
 
-    def anywhere(self, parts: Parts) -> Maps:
-        """As a bag of patches has it: the distance to the nearest part, wherever that lay."""
+    def anywhere(self, parts: Parts, chosen: Int[Tensor, " chosen"]) -> Maps:
+        """As a bag of patches has it: the distance to their nearest part, wherever it lay."""
         rows = parts.flatten(0, 2)
         least = torch.full_like(rows[:, 0], torch.inf)
-        for some in self.parts.flatten(0, 2).split(2048):
+        for some in self.parts[chosen].flatten(0, 2).split(2048):
             bag = some * self.steps
             least = least.minimum(torch.addmm(bag.square().sum(1), rows, bag.T, alpha=-2).amin(1))
         return (least + rows.square().sum(1)).clamp_min(0).sqrt().view(parts.shape[:3])

@@ -11,10 +11,10 @@ from partwhole.models.checker.cues import WAYS, Cue, Features, Maps, Parts, size
 from partwhole.models.finder.cutouts import blurred
 from partwhole.ops import Backend
 
-SHORTLIST, WORST_SHARE, HEAT_BLUR = 24, 0.015, 0.5
+SHORTLIST, WORST_SHARE, HEAT_BLUR = 40, 0.015, 0.5
 GROUND_SHARE, DRIFT_SHARE = 0.9, 0.5
 """How much the ground counts beside the object, and how much is forgiven of a rise everywhere."""
-NEVER = 1e9
+NEVER, BAGGED = 1e9, 24
 GROUP = [*WAYS].index("group")
 
 
@@ -22,6 +22,7 @@ class Distances(NamedTuple):
     maps: Float[Tensor, "batch cues rows columns"]
     nearest: Int[Tensor, " batch"]
     """The example that explains the image best by itself."""
+    shortlist: Int[Tensor, "batch chosen"]
 
 
 def worst(maps: Float[Tensor, "*batch rows columns"]) -> Float[Tensor, "*batch"]:
@@ -80,13 +81,12 @@ class Examples(nn.Module):
         best = (worst(maps.sum(2)) + penalty.gather(1, chosen)).argmin(1, keepdim=True)
         nearest = chosen.gather(1, best)[:, 0]
         penalty = (penalty + NEVER * ~self.are_kin[nearest]).gather(1, chosen)
-        return Distances((maps + penalty[..., None, None, None]).amin(1), nearest)
+        return Distances((maps + penalty[..., None, None, None]).amin(1), nearest, chosen)
 
-    def anywhere(self, parts: Sequence[Parts]) -> Maps:
-        """The heat, if a part may match any part of any example."""
-        maps = torch.stack(
-            [cue.anywhere(own) for cue, own in zip(self.cues, parts, strict=True)], 1
-        )
+    def anywhere(self, parts: Sequence[Parts], shortlist: Int[Tensor, "batch chosen"]) -> Maps:
+        """The heat, if a part may match any part of the examples that are most like the images."""
+        chosen, pairs = shortlist[:, :BAGGED].unique(), zip(self.cues, parts, strict=True)
+        maps = torch.stack([cue.anywhere(own, chosen) for cue, own in pairs], 1)
         return self.heat(maps, self.level(self.usual).expand_as(self.usual))
 
     def level(self, maps: Float[Tensor, "*batch rows columns"]) -> Float[Tensor, "*batch 1 1"]:

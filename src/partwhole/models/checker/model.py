@@ -154,7 +154,7 @@ class Checker(Model):
         return Inspected(
             self.overall(worst(heat), seen),
             *(heat, ground, seen.poses, distances.nearest, parts[0].mean((1, 2))),
-            worst(self.examples.anywhere(parts)) if with_bag else None,
+            worst(self.examples.anywhere(parts, distances.shortlist)) if with_bag else None,
         )
 
     def overall(self, scores: Tensor, seen: Seen) -> Tensor:

@@ -67,12 +67,14 @@ def pixel_centres(images: Tensor) -> Float[Tensor, "pixels 2"]:
     return torch.cartesian_prod(*map(torch.arange, images.shape[-2:])).view(-1, 2).flip(1) + 0.5
 
 
-def blurred(images: Tensor, deviation: float) -> Tensor:
-    def matrix(size: int) -> Tensor:
-        places = torch.arange(size, device=images.device)
-        return (-((places[:, None] - places) / deviation).square() / 2).softmax(1).clamp_min(1e-12)
+def blurring(size: int, deviation: float, device: torch.device) -> Float[Tensor, "size size"]:
+    places = torch.arange(size, device=device)
+    return (-((places[:, None] - places) / deviation).square() / 2).softmax(1).clamp_min(1e-12)
 
-    return matrix(images.shape[-2]) @ images @ matrix(images.shape[-1]).T
+
+def blurred(images: Tensor, deviation: float) -> Tensor:
+    down, across = (blurring(size, deviation, images.device) for size in images.shape[-2:])
+    return down @ images @ across.T
 
 
 def grown(maps: Tensor, reach: int) -> Tensor:
