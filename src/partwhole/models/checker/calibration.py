@@ -42,17 +42,21 @@ class Lesson:
         the rest is not learned from.
         """
 
-        def learned(is_trusted: Bool[Tensor, " pieces"]) -> tuple[Tensor, Tensor]:
-            kept, maps = self._held_out(is_trusted.nonzero()[:, 0])
+        def scaled(is_trusted: Bool[Tensor, " pieces"]) -> Tensor:
             count = len(self.copies[is_trusted].unique())
-            return kept, self._scale(
-                maps, self.compared(faults, faults_of, kept), is_trusted, count
-            )
+            return self._scale(maps, self.compared(faults, faults_of, kept), is_trusted, count)
 
-        kept, scores = learned(torch.ones_like(self.copies, dtype=torch.bool))
-        if (is_odd := are_unlike(scores)).any() and len(self.copies.unique()) >= FEWEST_TO_DOUBT:
-            return learned(~is_odd)
-        return kept, scores
+        pieces = torch.arange(len(self.copies)).to(self.copies)
+        kept, maps = self._held_out(pieces)
+        is_odd = are_unlike(scores := scaled(pieces >= 0))
+        if not is_odd.any() or len(self.copies.unique()) < FEWEST_TO_DOUBT:
+            return kept, scores
+        if len(pieces) < WHITENED_ON:
+            kept, maps = self._held_out(pieces[~is_odd])
+        else:  # Among so many, they have not swayed the whitening.
+            self.examples.keep_only(stays := ~is_odd[kept])
+            maps = self.compared(self.features, pieces, kept := kept[stays])
+        return kept, scaled(~is_odd)
 
     def learn_alone(self, strangers: Features, faults: Features) -> tuple[Tensor, Tensor]:
         """From one piece, for which `strangers` that are made from it stand in for others."""

@@ -60,6 +60,11 @@ class Examples(nn.Module):
     def __len__(self) -> int:
         return len(self.cues[0].parts)
 
+    def keep_only(self, stays: Bool[Tensor, " examples"]) -> None:
+        self.are_kin = self.are_kin[stays][:, stays]
+        for cue in self.cues:
+            cue.parts = cue.parts[stays]
+
     def described(self, features: Features) -> list[Parts]:
         return [cue(features) for cue in self.cues]
 
