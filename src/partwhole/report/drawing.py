@@ -136,7 +136,7 @@ def chart(figure: Chart) -> str:
 
 
 def spreads(figure: Spreads) -> str:
-    axes = _axes(7, 0.9 + 0.6 * len(figure.scores))
+    axes = _axes(7, height := 0.5 + 0.6 * len(figure.scores))
     for row, scores in enumerate(figure.scores.values()):
         heights = row + 0.6 * (torch.arange(len(scores)) * 0.618034 % 1 - 0.5)
         axes.plot(scores, heights, "o", color=colour(row), markersize=3.5, alpha=0.6)
@@ -144,7 +144,7 @@ def spreads(figure: Spreads) -> str:
     axes.set_yticks(range(len(figure.scores)), [*figure.scores])
     axes.set_ylim(len(figure.scores) - 0.5, -0.5)
     axes.set_xlabel("score", color=INK, fontsize=8)
-    axes.set_position((0.16, 0.4 / (0.9 + 0.6 * len(figure.scores)), 0.82, 0.62))
+    axes.set_position((0.16, 0.45 / height, 0.82, 1 - 0.5 / height))
     return _svg(axes)
 
 

@@ -1,5 +1,6 @@
 """The checker: each part is compared with what good pieces have at its place."""
 
+import math
 from dataclasses import dataclass
 
 from partwhole.bounds import Amount, Count, Rate
@@ -41,9 +42,11 @@ class CheckerConfig:
             raise SettingError(f"detail must be from 0.2 to 3, but is {self.detail:g}.")
         if not 2 <= self.examples <= 512:
             raise SettingError(f"examples must be from 2 to 512, but is {self.examples:,}.")
-        if self.cells and (len(self.cells) != 2 or self.cells[0] * self.cells[1] > 5000):
+        if self.cells and (
+            len(self.cells) != 2 or min(self.cells) < 2 or math.prod(self.cells) > 5000
+        ):
             raise SettingError(
-                f"cells is rows and columns, 5,000 in all or fewer, not {self.cells}."
+                f"cells is 2 or more rows and columns, up to 5,000 in all, not {self.cells}."
             )
 
     @property

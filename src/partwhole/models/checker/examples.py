@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
@@ -12,8 +13,10 @@ from partwhole.models.finder.cutouts import blurred
 from partwhole.ops import Backend
 
 SHORTLIST, WORST_SHARE, HEAT_BLUR = 40, 0.015, 0.5
-GROUND_SHARE, DRIFT_SHARE = 0.9, 0.5
-"""How much the ground counts beside the object, and how much is forgiven of a rise everywhere."""
+GROUND_SHARE, RIM_SHARE = 0.9, 0.8
+"""How much the ground counts, and the outermost cells, where things slip in and out of view."""
+DRIFT_SHARE = 0.5
+"""How much is forgiven of a rise everywhere."""
 NEVER, BAGGED = 1e9, 24
 GROUP = [*WAYS].index("group")
 
@@ -120,4 +123,5 @@ class Examples(nn.Module):
         low, high = seen.quantile(seen.new_tensor([0.15, 0.8]))
         shares: Tensor = ((seen - low) / (high - low).clamp_min(1e-9)).clamp(0, 1)
         self.interest.copy_(GROUND_SHARE + (1 - GROUND_SHARE) * shares)
+        self.interest *= F.pad(torch.ones_like(shares[1:-1, 1:-1]), (1, 1, 1, 1), value=RIM_SHARE)
         return shares * self.is_checked
