@@ -13,6 +13,7 @@ nav:
   - Start: index.md
   - Guides:
       - finder.md
+      - checker.md
       - your-own-data.md
       - compare.md
       - when-capsules-help.md

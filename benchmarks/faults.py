@@ -3,7 +3,8 @@
     python benchmarks/faults.py GOOD OUT [--held 60] [--faults local|logical]
 
 The last pictures by name are held out. Each stays as it is in test/good, and gets two made-up
-faults in the other folders of test. The checker's settings were chosen on such sets.
+faults in the other folders of test. Local faults are marks and bends. Logical
+ones change a whole patch of one colour, which stands for a part.
 """
 
 import argparse
