@@ -43,3 +43,7 @@ def test_one_bad_piece_is_named_and_does_not_set_the_threshold(count):
     scores = torch.cat([torch.linspace(0.9, 1.1, count - 1), torch.tensor([2.0])])
     assert are_unlike(scores).nonzero().tolist() == [[count - 1]]
     assert threshold_for(scores, 0.05) < 1.3
+
+
+def test_among_three_a_wild_one_leaves_the_threshold_usable():
+    assert threshold_for(torch.tensor([0.95, 1, 40]), 0.05) < 1.3

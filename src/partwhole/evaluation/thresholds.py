@@ -46,7 +46,9 @@ def threshold_for(scores: Scores, share: float) -> float:
 
     count, scores = len(scores), scores.double().sort().values
     is_extreme = torch.arange(count, 0, -1) <= max(count // 20, 1)
-    ordinary = scores[~(are_unlike(scores) & (is_extreme | (scores > GROSS * scores.median())))]
+    is_gross = scores > GROSS * scores.quantile(0.5)
+    is_bad = are_unlike(scores) & (is_extreme | is_gross) if count >= FEWEST_TO_TELL else is_gross
+    ordinary = scores[~is_bad]
     if (rank := math.ceil(round((count + 1) * (1 - share), 9))) <= count:
         return float(ordinary[min(rank, len(ordinary)) - 1])
     logs = ordinary.clamp_min(1e-6).log()

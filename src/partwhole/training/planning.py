@@ -130,7 +130,7 @@ def _other_readers(data: Data, kinds: Kinds, settings: Settings[Any]) -> str | N
     with suppress(UserError):
         if isinstance(data, str | os.PathLike):
             kind = open_as_one_of(data, None, settings.data)[1]
-            if kind not in kinds:
+            if not any(issubclass(own, kind) for own in kinds):
                 names = [n for n in model_names() if kind in find_system(n).model_class().reads]
                 return f"It looks like {kind.noun}, which these models read: {', '.join(names)}."
     return None

@@ -14,10 +14,11 @@ from sklearn.metrics import roc_auc_score
 
 import partwhole as pw
 from partwhole.cli import main
+from partwhole.data import Item
 from partwhole.data.layouts.ground_truth import GroundTruth
 from partwhole.figures.heat import regions_of
 from partwhole.models.checker import learning
-from partwhole.tasks.check.labels import says_good
+from partwhole.tasks.check.labels import are_good
 
 
 def shots(count, seed=0, spot=0):
@@ -104,13 +105,18 @@ def test_masks_are_found_as_sets_ship_them(mask):
     assert GroundTruth().masks_of(Path("test/cut/b.png")) == []
 
 
-def test_the_names_that_say_good():
-    assert all(
-        map(says_good, ["good", "OK", "Normal", "ok_front", "0_good", "no defects", "defect-free"])
-    )
-    assert not any(
-        map(says_good, ["not_good", "NG", "nok", "abnormal", "defective", "passivation", None])
-    )
+@pytest.mark.parametrize(
+    "good", ["good", "OK", "Normal", "ok_front", "0_good", "no defects", "defect-free"]
+)
+def test_the_names_that_say_good(good):
+    labels = good, "not_good", "NG", "nok", "abnormal", "defective", "passivation"
+    items = [Item(label, Path("good-parts", label, "a.png"), label) for label in labels]
+    assert are_good(items) == [True] + [False] * 6
+    assert not any(are_good(items[1:]))
+
+
+def test_a_plain_good_beats_a_name_that_starts_like_one():
+    assert are_good([Item(0, shots(1), name) for name in ("good", "pass_through")]) == [True, False]
 
 
 def test_faults_beside_good_ones_only_test():
@@ -249,3 +255,21 @@ def test_regions_are_in_the_pictures_own_pixels_and_the_hottest_first():
     heat = np.ones((10, 20), np.float32)
     heat[1:3, 2:5], heat[6:9, 15:20], heat[9, 0] = 1.5, 2, 1.25
     assert regions_of(heat, 1.2, (100, 60)) == [[45, 60, 60, 90], [6, 10, 15, 30]]
+
+
+def test_one_file_is_enough_to_train_on():
+    path = boards.write("good", shots(1)) / "000.png"
+    assert train(path).predict(shots(1, 1, 80))[0]["label"] == "defective"
+
+
+def test_an_empty_frame_among_the_good_does_not_stop_straightening():
+    pictures = [np.full((360, 360, 3), 187, np.uint8), *map(boards.lying, range(4))]
+    assert train(pictures).model.config.straighten
+    with pytest.raises(pw.UserError, match="nothing to straighten"):
+        train(pictures[:1], straighten=True)
+
+
+def test_an_unreadable_file_is_named_without_advice_to_change_the_model():
+    (boards.write("good", shots(3)) / "x.png").write_text("x")
+    with pytest.raises(pw.UserError, match=r"(?s)x\.png.*skip-bad\.$"):
+        train("good")

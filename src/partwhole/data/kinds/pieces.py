@@ -68,6 +68,9 @@ class PieceKind(ImageKind):
     def survey(cls, collection: Collection, settings: DataSettings) -> Survey:
         return PieceSurvey(collection, settings)
 
+    def rearranged(self, inputs: Tensor) -> None:  # type: ignore[override]
+        """A jumble is a fault, and not a thing to score lower."""
+
     def load(self, collection: Collection) -> Tensor:
         """Past the cache, where they would take more room than their files, and save no time."""
         return super().load(Collection(collection.name, collection.items))

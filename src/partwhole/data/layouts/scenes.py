@@ -10,6 +10,7 @@ import numpy as np
 
 from partwhole.data.collection import Item, Known
 from partwhole.data.kinds.base import Kind
+from partwhole.data.kinds.pieces import PieceKind
 from partwhole.data.kinds.scenes import SceneKind
 from partwhole.data.layouts.columns import MISSING, chosen_columns, heading
 from partwhole.data.layouts.labels import label_key, tidy
@@ -26,7 +27,12 @@ Row = tuple[str, list[list[float]]]
 
 
 def read_lone_crop(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
-    is_crop = issubclass(kind, SceneKind) and place.path.is_file() and kind.holds_item(place.path)
+    """One picture is a data set for the models that learn from one."""
+    is_crop = (
+        issubclass(kind, SceneKind | PieceKind)
+        and place.path.is_file()
+        and kind.holds_item(place.path)
+    )
     return [Item(place.given, place.path)] if is_crop else None
 
 

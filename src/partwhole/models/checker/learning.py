@@ -51,9 +51,8 @@ def learn(model: "Checker", train: Source) -> None:
     others = np.setdiff1d(np.arange(len(train)), studied) if len(kept) > 1 else ()
     for done, other in enumerate(others, len(studied)):
         barred = (lesson.copies[kept] == copies[other])[None]
-        scores[other] = model.inspect(
-            train.inputs(torch.tensor([other])), barred=barred
-        ).scores.item()
+        image = train.inputs(torch.tensor([other]))
+        scores[other] = model.inspect(image, barred=barred).scores.item()
         report(done)
     is_first = torch.zeros_like(numbers)
     is_first[np.unique(copies.cpu().numpy(), return_index=True)[1]] = 1

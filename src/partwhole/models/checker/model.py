@@ -28,7 +28,7 @@ from partwhole.tasks.check import Check
 from partwhole.tasks.check.inspecting import Inspected
 from partwhole.tasks.passes import joined
 
-NOT_FOUND, GREY = 3.0, 0.5
+NOT_FOUND, GREY, SHORTEST_SIDE = 3.0, 0.5, 8
 
 
 class Seen(NamedTuple):
@@ -84,6 +84,10 @@ class Checker(Model):
             raise DataError(
                 f"The checker takes grey or colour pictures, and these are {task.kind}."
             )
+        if min(height, width) < SHORTEST_SIDE:
+            raise DataError(
+                f"The checker needs {SHORTEST_SIDE} pixels a side, and these are {task.kind}."
+            )
         ignored = read_ignored(config.ignore, task.image_shape[1:])
         if config.ignore:
             config = replace(config, ignore=str(mask := Path(config.ignore).expanduser().resolve()))
@@ -98,6 +102,8 @@ class Checker(Model):
         straighten = (
             placement.needs_straightening if config.straighten is None else config.straighten
         )
+        if straighten and not len(placement.images):
+            raise DataError("The good pictures are blank, so there is nothing to straighten.")
         if straighten:
             height, width = placement.window
             finder = Finder.sized(replace(finder, scales=placement.scales), placement.study)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from scipy import ndimage
 from torch import Tensor
@@ -18,8 +19,9 @@ from partwhole.geometry.frames import Frames, angle_of, frame, scale_of
 from partwhole.models.checker.cues import WAYS
 from partwhole.models.finder import FinderConfig
 from partwhole.models.finder.alignment import signature
-from partwhole.models.finder.cutouts import MARGIN
+from partwhole.models.finder.cutouts import MARGIN, blurred
 from partwhole.models.finder.glances import Glance
+from partwhole.models.finder.refusals import LEAST_CONTRAST
 from partwhole.models.finder.shapes import STUDIED
 from partwhole.models.finder.study import Study
 from partwhole.tasks.find.searching import CORNERS
@@ -43,11 +45,14 @@ def on_ground(images: Tensor, marks: Bool[Tensor, "height width"]) -> Tensor:
 
 
 class Placement:
-    """A study of a few good pictures. The first by name defines the object's frame."""
+    """A study of a few good pictures. The first by name that is not blank defines the object's frame."""
 
     def __init__(self, train: Source, ignored: Tensor, finder: FinderConfig) -> None:
         by_name = sorted(range(len(train)), key=lambda at: natural_order(train.items[at].name))
-        self.images = train.inputs(torch.tensor(by_name)[spaced(len(train), STUDIED)]).cpu()
+        images = train.inputs(torch.tensor(by_name)[spaced(len(train), STUDIED)]).cpu()
+        smooth = blurred(F.adaptive_avg_pool2d(images, 32), 1)
+        is_blank = (smooth.amax((2, 3)) - smooth.amin((2, 3))).amax(1) < LEAST_CONTRAST
+        self.images = images[~is_blank]
         self.ignored, self.finder = ignored.cpu(), finder
 
     @cached_property
@@ -87,7 +92,7 @@ class Placement:
     @property
     def needs_straightening(self) -> bool:
         """Whether the pictures show one thing, in places too far apart for its parts to meet."""
-        if len(self.images) < 2 or not all(self.images.flatten(1).std(1) > 0.004):
+        if len(self.images) < 2:
             return False
         shape, count = self.study.shapes[0], len(self.images)
         boxes = shape.box.expand(count, 2, 3)

@@ -148,9 +148,8 @@ class Shape:
         alike = self.keeps(self, compose(self.frames[0], around(count))) >= SYMMETRIC
         if alike.all():
             return near
-        return max(
-            n for n in range(1, count) if count % n == 0 and (n == 1 or alike[:: count // n].all())
-        )
+        folds = (n for n in range(2, count) if count % n == 0 and alike[:: count // n].all())
+        return max(folds, default=1)
 
     @cached_property
     def reflection(self) -> Frames:

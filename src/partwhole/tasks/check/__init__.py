@@ -71,9 +71,6 @@ class Check(Task):
     def labels(self) -> Sequence[str]:
         return ("defective",)
 
-    def targets(self, items: Collection, classes: Sequence[str]) -> None:
-        """The items' own labels tell what is good, whatever classes the data has."""
-
     def see(self, model: Any, source: Source) -> Pass:
         return Inspection(model, source)
 
@@ -132,12 +129,12 @@ class Check(Task):
             results = {"split": "train", "flagged_share": share, "threshold": threshold}
             return results | {"note": f"{ONLY_GOOD} {self._caveat(model)}".strip()}
         held.good = train()
-        results = measured(held, faults_of([*held.source.items]), threshold)
+        results = measured(held, faults_of(held.source.items), threshold)
         return results | ({"note": caveat} if (caveat := self._caveat(model)) else {})
 
     def figures(self, held: Pass) -> Iterator[Figure]:
         assert isinstance(held, Inspection)
-        faults = None if isinstance(held, Review) else faults_of([*held.source.items])
+        faults = None if isinstance(held, Review) else faults_of(held.source.items)
         yield from pictures(held, faults, threshold := self.limit(held.model))
         if faults and (rows := fault_rows(by_kind(held.inspected.scores, faults, threshold))):
             caption = "Each kind is held against all the good pieces."

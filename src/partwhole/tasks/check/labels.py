@@ -1,30 +1,32 @@
 """Telling the good pictures from the faulty ones, by the names of their folders."""
 
 import re
+from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 from partwhole.data import Collection, Item
 from partwhole.errors import DataError, listed
 
-GOOD = re.compile(
-    r"(\d+[-_ ])?((good|ok|okay|normal|pass(ed)?)([-_ ].*|s|\d+)?"
-    r"|(no|non)[-_ ]?(defect|fault)\w*|(defect|fault)[-_ ]?free)",
-    re.IGNORECASE,
+GOOD = r"(good|ok|okay|normal|pass(ed)?)s?|(no|non)[-_ ]?(defect|fault)\w*|(defect|fault)[-_ ]?free"
+PLAINLY, LOOSELY = (
+    re.compile(form, re.I) for form in (GOOD, rf"(\d+[-_ ])?({GOOD})([-_ ].*|\d+)?")
 )
 
 
-def says_good(name: str | None) -> bool:
-    return bool(name and GOOD.fullmatch(name.partition("/")[0]))
+def are_good(items: Sequence[Item]) -> list[bool]:
+    """By the plainest sign that any has: a label such as good, one such as ok_front, or the name
+    of the folder that holds them all."""
 
+    def folder(item: Item) -> str:
+        above = item.content.absolute().parents if isinstance(item.content, Path) else ()
+        return "".join(place.name for place in above[bool(item.label) :][:1])
 
-def _lies_in_good(item: Item) -> bool:
-    """Whether the folder that was given is called good, or the one just above a picture's own."""
-    above = (
-        item.content.absolute().parents[: 1 + bool(item.label)]
-        if isinstance(item.content, Path)
-        else ()
-    )
-    return any(says_good(folder.name) for folder in above)
+    labels = [(item.label or "").partition("/")[0] or folder(item) for item in items]
+    for form, names in (PLAINLY, labels), (LOOSELY, labels), (PLAINLY, map(folder, items)):
+        if any(marks := [bool(form.fullmatch(name)) for name in names]):
+            break
+    return marks
 
 
 def good_to_learn(data: Collection) -> list[int]:
@@ -36,9 +38,7 @@ def good_to_learn(data: Collection) -> list[int]:
             f"{data.name} has pictures of its own, and also folders:\n{listed(labels[1:])}\n"
             "Give the folder that holds only good pictures, or put the loose ones in good/."
         )
-    if good := [
-        at for at in train if says_good(data.items[at].label) or _lies_in_good(data.items[at])
-    ]:
+    if good := [*compress(train, are_good([data.items[at] for at in train]))]:
         return good
     if len(labels) > 1:
         raise DataError(
@@ -49,9 +49,11 @@ def good_to_learn(data: Collection) -> list[int]:
     return train
 
 
-def faults_of(items: list[Item]) -> list[str | None]:
+def faults_of(items: Sequence[Item]) -> list[str | None]:
     """The kind of each picture's fault, or None for a good one."""
-    faults = [None if says_good(i.label) or _lies_in_good(i) else i.label or "" for i in items]
+    faults = [
+        None if good else i.label or "" for i, good in zip(items, are_good(items), strict=True)
+    ]
     if "" in faults:
         raise DataError(
             f"Nothing tells whether {items[faults.index('')].name} is good. To evaluate, give "
