@@ -57,6 +57,17 @@ def checker(good, tests, is_faulty, settings, with_bag):
     return row | ({"bag": roc_auc_score(is_faulty, seen.inspected.bag)} if with_bag else {})
 
 
+def farthest_patch(own, memory):
+    """`cdist(own, memory).amin(1).max()`, without finishing the patches that cannot be the one."""
+    bounds, found = torch.cdist(own, memory[:: len(memory) // 3000 + 1]).amin(1), 0
+    for some in bounds.argsort(descending=True).split(32):
+        if bounds[some[0]] <= found:
+            break
+        nearest = [torch.cdist(own[some], rows).amin(1) for rows in memory.split(8192)]
+        found = max(found, torch.stack(nearest).amin(0).max().item())
+    return found
+
+
 def bag_of_patches(script):
     from transformers import AutoModel
 
@@ -68,13 +79,7 @@ def bag_of_patches(script):
 
     def area(good, tests, is_faulty):
         memory = torch.cat([*map(features, good)])
-        scores = [
-            torch.stack([torch.cdist(features(path), some).amin(1) for some in memory.split(2048)])
-            .amin(0)
-            .max()
-            .item()
-            for path in tests
-        ]
+        scores = [farthest_patch(features(path), memory) for path in tests]
         return roc_auc_score(is_faulty, scores)
 
     return area

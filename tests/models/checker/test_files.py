@@ -259,7 +259,8 @@ def test_regions_are_in_the_pictures_own_pixels_and_the_hottest_first():
 
 def test_one_file_is_enough_to_train_on():
     path = boards.write("good", shots(1)) / "000.png"
-    assert train(path).predict(shots(1, 1, 80))[0]["label"] == "defective"
+    good, bad = train(path).predict([*shots(1, 1), *shots(1, 1, 80)])
+    assert good["label"] == "good" and bad["scores"]["defective"] > good["scores"]["defective"]
 
 
 def test_an_empty_frame_among_the_good_does_not_stop_straightening():

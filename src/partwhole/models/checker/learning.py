@@ -73,6 +73,7 @@ def _study(
         torch.cat([spoiled(view[None], chances, patch) for view in views[some]])
     )
     if is_alone:
+        model.margin.fill_(MOST_MARGIN)
         return lesson.learn_alone(model.features(views), faults)
     kept, scores = lesson.learn(faults, pieces[some])
 

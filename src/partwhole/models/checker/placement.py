@@ -45,7 +45,7 @@ def on_ground(images: Tensor, marks: Bool[Tensor, "height width"]) -> Tensor:
 
 
 class Placement:
-    """A study of a few good pictures. The first by name that is not blank defines the object's frame."""
+    """A study of a few good pictures, but for blank ones. The first by name gives the frame."""
 
     def __init__(self, train: Source, ignored: Tensor, finder: FinderConfig) -> None:
         by_name = sorted(range(len(train)), key=lambda at: natural_order(train.items[at].name))
