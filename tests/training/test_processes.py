@@ -37,7 +37,7 @@ with together(torch.device("cpu"), 2, "32-true") as (_, processes):
 from samples import TINY, train_tiny
 
 for name in TINY:
-    options = {} if name in ("scae", "pcae") else {"accumulate": 2}
+    options = {} if name in ("scae", "pcae", "checker") else {"accumulate": 2}
     unused_decoder = {"reconstruction_weight": 0} if name == "point2spatialcapsule" else {}
     train_tiny(name, model=unused_decoder, out=name, **options)
 

@@ -274,3 +274,19 @@ def test_an_unreadable_file_is_named_without_advice_to_change_the_model():
     (boards.write("good", shots(3)) / "x.png").write_text("x")
     with pytest.raises(pw.UserError, match=r"(?s)x\.png.*skip-bad\.$"):
         train("good")
+
+
+def test_a_mask_moves_with_the_object_but_for_what_lies_on_the_ground():
+    poses = [(180, 180, 0), (170, 190, 70), (190, 170, 200)]
+    pictures = [boards.board(at, pose=pose, size=(360, 360)) for at, pose in enumerate(poses)]
+    mask = np.zeros((360, 360), np.uint8)
+    mask[215:240, 155:210] = mask[:15, :80] = 255
+    Image.fromarray(mask).save("mask.png")
+    model = train(pictures, ignore="mask.png").model
+    assert model.fixed[:15, :80].all() and model.fixed.sum() == 15 * 80
+    rows, columns = (
+        model.hidden.nonzero().float().mean(0) / torch.tensor(model.hidden.shape)
+    ).tolist()
+    assert rows == pytest.approx(0.5 + 47.5 / 170, abs=0.05) and columns == pytest.approx(
+        0.5, abs=0.05
+    )

@@ -91,9 +91,8 @@ class Checker(Model):
         ignored = read_ignored(config.ignore, task.image_shape[1:])
         if config.ignore:
             config = replace(config, ignore=str(mask := Path(config.ignore).expanduser().resolve()))
-            if any(
-                isinstance(i.content, Path) and i.content.samefile(mask) for i in task.good.items
-            ):
+            files = (item.content for item in task.good.items if isinstance(item.content, Path))
+            if any(map(mask.samefile, files)):
                 raise SettingError(
                     f"The mask {mask.name} lies among the good pictures. Move it out."
                 )
@@ -118,9 +117,8 @@ class Checker(Model):
     def prepare(self, train: Source) -> None:
         masks = self.ignored[None, None].float()
         if self.straightener:
-            self.straightener.prepare(
-                placement := Placement(train, self.ignored, self.config.finder)
-            )
+            placement = Placement(train, self.ignored, self.config.finder)
+            self.straightener.prepare(placement)
             self.fixed.copy_(placement.fixed)
             masks = self.straightener.view(masks * ~self.fixed, self.straightener.box)
         self.hidden.copy_(F.adaptive_max_pool2d(masks, self.hidden.shape)[0, 0] > 0.1)
@@ -135,9 +133,8 @@ class Checker(Model):
         if not (self.straightener and self.surroundings):
             return Seen(F.interpolate(images, self.hidden.shape, mode="bilinear", antialias=True))
         rows = []
-        for image in (
-            (on_ground(images, self.fixed) if self.config.ignore else images).detach().split(1)
-        ):
+        images = on_ground(images, self.fixed) if self.config.ignore else images
+        for image in images.detach().split(1):
             with torch.no_grad():
                 pose, is_found = self.straightener.pose(image)
             view, ground = self.straightener.view(image, pose), self.surroundings.seen(image, pose)

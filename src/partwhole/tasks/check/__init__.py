@@ -20,7 +20,7 @@ from partwhole.evaluation.thresholds import fewest_for, promises, threshold_for
 from partwhole.figures import Figure, Table
 from partwhole.figures.heat import marked, regions_of
 from partwhole.seeding import CPU
-from partwhole.tasks.base import Evaluation, Metrics, Prediction, Task, TrainingSplit, write_table
+from partwhole.tasks.base import Evaluation, Prediction, Task, TrainingSplit, write_table
 from partwhole.tasks.check.inspecting import Inspection, Review
 from partwhole.tasks.check.labels import faults_of, good_to_learn
 from partwhole.tasks.check.measures import by_kind, measured
@@ -80,9 +80,6 @@ class Check(Task):
     def stand_in(self, model: Any, train: Source) -> Pass:
         return Review(model, train)
 
-    def validate(self, held: Pass) -> Metrics:
-        raise NotImplementedError
-
     def settle(self, model: Any, train: Source) -> None:
         model.learn(train)
         if odd := unlike_the_rest(model, train):
@@ -118,19 +115,21 @@ class Check(Task):
 
     # Scoring.
 
+    def validate(self, held: Pass) -> Evaluation:
+        assert isinstance(held, Inspection)
+        threshold = self.limit(held.model)
+        if not isinstance(held, Review):
+            return measured(held, faults_of(held.source.items), threshold)
+        is_flagged = held.model.good_scores.double() > threshold
+        share = float(is_flagged.double().mean())
+        return {"split": "train", "flagged_share": share, "threshold": threshold}
+
     def evaluate(self, held: Pass, train: TrainingSplit) -> Evaluation:
         assert isinstance(held, Inspection)
-        model, threshold = held.model, self.limit(held.model)
-        if isinstance(held, Review):
-            held.good, share = (
-                held.source,
-                float((model.good_scores.double() > threshold).double().mean()),
-            )
-            results = {"split": "train", "flagged_share": share, "threshold": threshold}
-            return results | {"note": f"{ONLY_GOOD} {self._caveat(model)}".strip()}
-        held.good = train()
-        results = measured(held, faults_of(held.source.items), threshold)
-        return results | ({"note": caveat} if (caveat := self._caveat(model)) else {})
+        is_review = isinstance(held, Review)
+        held.good = held.source if is_review else train()
+        note = f"{ONLY_GOOD * is_review} {self._caveat(held.model)}".strip()
+        return self.validate(held) | ({"note": note} if note else {})
 
     def figures(self, held: Pass) -> Iterator[Figure]:
         assert isinstance(held, Inspection)
@@ -141,10 +140,8 @@ class Check(Task):
             yield Table("Kinds of fault", caption, FAULT_COLUMNS, rows)
 
     def steadiness(self, still: Pass, disturbed: Pass) -> tuple[str, float]:
-        limit = self.limit(still.model)
-        return "unchanged", float(
-            ((still.scores > limit) == (disturbed.scores > limit)).double().mean()
-        )
+        before, after = (each.scores > self.limit(still.model) for each in (still, disturbed))
+        return "unchanged", float((before == after).double().mean())
 
     # Using a run.
 
@@ -166,9 +163,8 @@ class Check(Task):
 
     def told(self, prediction: Prediction) -> str:
         score, regions = prediction["scores"]["defective"], prediction["regions"]
-        places = "; ".join(" ".join(map(str, box)) for box in regions[:3]) + "; ..." * (
-            len(regions) > 3
-        )
+        boxes = [" ".join(map(str, box)) for box in regions]
+        places = "; ".join(boxes[:3] + ["..."] * (len(boxes) > 3))
         sign = ">" if regions else "≤"
         against = f"{score:.3f} {sign} {prediction['threshold']:.3f}"
         return f"{prediction['label']:9}  {against}  {places}".rstrip()
