@@ -283,10 +283,11 @@ def test_a_mask_moves_with_the_object_but_for_what_lies_on_the_ground():
     mask[215:240, 155:210] = mask[:15, :80] = 255
     Image.fromarray(mask).save("mask.png")
     model = train(pictures, ignore="mask.png").model
+    assert model.config.cells == (6, 7)  # Over a window that is about 240 pixels wide.
     assert model.fixed[:15, :80].all() and model.fixed.sum() == 15 * 80
     rows, columns = (
         model.hidden.nonzero().float().mean(0) / torch.tensor(model.hidden.shape)
     ).tolist()
-    assert rows == pytest.approx(0.5 + 47.5 / 170, abs=0.05) and columns == pytest.approx(
+    assert rows == pytest.approx(0.5 + 47.5 / (6 * 240 / 7), abs=0.05) and columns == pytest.approx(
         0.5, abs=0.05
     )
