@@ -19,7 +19,7 @@ from partwhole.geometry.frames import Frames, angle_of, frame, scale_of
 from partwhole.models.checker.cues import WAYS
 from partwhole.models.finder import FinderConfig
 from partwhole.models.finder.alignment import signature
-from partwhole.models.finder.cutouts import MARGIN, blurred
+from partwhole.models.finder.cutouts import MARGIN, blurred, border
 from partwhole.models.finder.glances import Glance
 from partwhole.models.finder.refusals import LEAST_CONTRAST
 from partwhole.models.finder.shapes import STUDIED
@@ -40,8 +40,7 @@ def as_items(images: Float[Tensor, "batch channels height width"]) -> list[Item]
 
 def on_ground(images: Tensor, marks: Bool[Tensor, "height width"]) -> Tensor:
     """With the marked pixels in the colour of each picture's border."""
-    border = torch.cat([images[:, :, [0, -1]].flatten(2), images[..., [0, -1]].flatten(2)], 2)
-    return images.where(~marks, border.median(2).values[..., None, None])
+    return images.where(~marks, border(images).median(2).values[..., None, None])
 
 
 class Placement:

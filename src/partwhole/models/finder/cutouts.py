@@ -102,10 +102,10 @@ def cut_out(crops: Sequence[Scenes], step: float, *, zoom: float, tidy: bool = T
 
 def _separated(level: Tensor, zoom: float, tidy: bool) -> tuple[Tensor, ...]:
     images, opacity = level[:, :-1], level[:, -1:]
-    ground = _border(images).median(2).values
+    ground = border(images).median(2).values
     distances = (images - ground[..., None, None]).abs().amax(1, keepdim=True)
     contrast = _quantile(distances, 0.995)
-    least = torch.maximum(2.5 * _quantile(_border(distances), 0.7), 0.12 * contrast)
+    least = torch.maximum(2.5 * _quantile(border(distances), 0.7), 0.12 * contrast)
     has_ground = least < 0.5 * contrast
     matte = ((distances - least) / (0.16 * contrast).clamp_min(1e-6)).clamp(0, 1)
     # What is transparent is ground, and has been read as black.
@@ -131,7 +131,7 @@ def _backdrop(images: Tensor, opacity: Tensor) -> Tensor:
     return is_dark.expand(-1, images.shape[1], 1, 1).to(images)
 
 
-def _border(images: Tensor) -> Tensor:
+def border(images: Tensor) -> Tensor:
     return torch.cat([images[:, :, [0, -1]].flatten(2), images[..., [0, -1]].flatten(2)], 2)
 
 

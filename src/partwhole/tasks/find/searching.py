@@ -12,7 +12,7 @@ from partwhole.data import Source
 from partwhole.data.readers.scenes import Scenes, read_scene, require_readable
 from partwhole.geometry import transform_points
 from partwhole.geometry.frames import angle_of, is_mirrored, scale_of
-from partwhole.tasks.passes import Inference, Pass, progress
+from partwhole.tasks.passes import Inference, Pass, joined, progress
 
 PIXELS_AT_ONCE = 2**18
 CORNERS = (-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)
@@ -90,7 +90,7 @@ class Search(Pass):
             found = self.model.find(scenes, self.scales, lambda share: report(done + share * count))  # noqa: B023
             results.append(found._replace(image_of=found.image_of + done))
             self.sizes += [(round(scenes.width), round(scenes.height))] * count
-        return Found._make(torch.cat(values).cpu() for values in zip(*results, strict=True))
+        return Found._make(values.cpu() for values in joined(results))
 
     @cached_property
     def inferred(self) -> Inference:
