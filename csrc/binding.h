@@ -49,6 +49,7 @@ void require_places(const Array& places, Index size) {
 }
 
 void bind_agreement(nb::module_& module);
+void bind_axes(nb::module_& module);
 void bind_edges(nb::module_& module);
 void bind_em(nb::module_& module);
 void bind_frames(nb::module_& module);

@@ -5,6 +5,7 @@
 
 DEFINE_MODULE(PARTWHOLE_MODULE, module) {
   partwhole::bind_agreement(module);
+  partwhole::bind_axes(module);
   partwhole::bind_edges(module);
   partwhole::bind_em(module);
   partwhole::bind_frames(module);

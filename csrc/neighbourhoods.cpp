@@ -1,4 +1,4 @@
-// The maximum of each feature over each centre's neighbours, without gathering them first.
+// Maxima and moments over each centre's neighbours, without gathering them first.
 #include "binding.h"
 #include "parallel.h"
 
@@ -61,9 +61,52 @@ void backward(Input<3> upstream, Winners winners, Output<3> gradient, int thread
   });
 }
 
+// The mean and covariance of each centre's first k neighbours, for each k of the rising `counts`.
+// Sums are of offsets from the first neighbour, so that they keep their digits far from the origin.
+void neighbor_moments(Input<3> points, Places<3> neighbors, Places<1> counts, Output<4> moments,
+                      int threads) {
+  typedef float Row __attribute__((vector_size(16)));
+  const Index batch = points.shape(0), size = points.shape(1), centres = neighbors.shape(1);
+  const Index most = neighbors.shape(2), scales = counts.shape(0);
+  require_shape("points", points, {batch, size, 3});
+  require_shape("neighbors", neighbors, {batch, centres, most});
+  require_shape("moments", moments, {9, batch, centres, scales});
+  require(most > 0, "a centre needs neighbours");
+  require_places(neighbors, size);
+  for (Index s = 0; s < scales; ++s)
+    require((s ? counts(s - 1) : 0) < counts(s) && counts(s) <= most, "counts must rise, up to k");
+  const RowsOf<Row> room(threads, size);
+  nb::gil_scoped_release unlocked;
+  parallel_for(batch, threads, [&](Index b, int worker) {
+    Row* rows = room[worker];
+    for (Index n = 0; n < size; ++n)
+      rows[n] = Row{points(b, n, 0), points(b, n, 1), points(b, n, 2)};
+    for (Index c = 0; c < centres; ++c) {
+      const std::int64_t* own = &neighbors(b, c, 0);
+      const Row origin = rows[own[0]];
+      Row total{}, products[3] = {};
+      for (Index s = 0, n = 0; s < scales; ++s) {
+        for (; n < counts(s); ++n) {
+          const Row offset = rows[own[n]] - origin;
+          total += offset;
+          for (int i = 0; i < 3; ++i) products[i] += offset * offset[i];
+        }
+        const Row mean = total / float(n);
+        for (int i = 0; i < 3; ++i) {
+          const Row spread = products[i] / float(n) - mean * mean[i];
+          moments(i, b, c, s) = origin[i] + mean[i];
+          moments(3 + i, b, c, s) = spread[i];
+          moments(6 + (i + 2) % 3, b, c, s) = spread[(i + 1) % 3];
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void bind_neighbourhoods(nb::module_& module) {
+  module.def("neighbor_moments", neighbor_moments);
   module.def("neighbor_max_forward", forward);
   module.def("neighbor_max_backward", backward);
 }

@@ -1,4 +1,4 @@
-"""Registers the C++ pooling as `torch.ops.partwhole.neighbor_max`."""
+"""Registers the C++ pooling as `neighbor_max` and `neighbor_moments` in `torch.ops.partwhole`."""
 
 from typing import Any
 
@@ -46,6 +46,22 @@ def _differentiate(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor |
     return torch.ops.partwhole.neighbor_max_backward(upstream, winners, ctx.points), None
 
 
+def _allocate_moments(points: Tensor, neighbors: Tensor, counts: list[int]) -> Tensor:
+    return points.new_empty(9, *neighbors.shape[:2], len(counts))
+
+
+def _moments(points: Tensor, neighbors: Tensor, counts: list[int]) -> Tensor:
+    moments = _allocate_moments(points, neighbors, counts)
+    call_kernel("neighbor_moments", points, neighbors, torch.tensor(counts), moments)
+    return moments
+
+
+define_op(
+    "neighbor_moments",
+    "(Tensor points, Tensor neighbors, int[] counts) -> Tensor",
+    _allocate_moments,
+    _moments,
+)
 define_op(
     "neighbor_max",
     "(Tensor features, Tensor neighbors) -> (Tensor maxima, Tensor winners)",
