@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from partwhole.ops import Backend, nearest_neighbors, neighbor_max, neighbor_mlp
@@ -74,8 +74,11 @@ class MultiScaleGrouping(nn.Module):
         points: Points,
         centres: Centres,
         features: Float[Tensor, "batch points dim"] | None = None,
+        nearest: Int[Tensor, "batch centres k"] | None = None,
     ) -> list[Float[Tensor, "batch centres width"]]:
-        nearest = nearest_neighbors(points, centres, max(self.neighbours), self.backend)
+        """`nearest` saves the search, where it has been done."""
+        if nearest is None:
+            nearest = nearest_neighbors(points, centres, max(self.neighbours), self.backend)
         described = points if features is None else torch.cat([features, points], 2)
         scales = []
         for k, first, rest in zip(self.neighbours, self.first, self.rest, strict=True):
