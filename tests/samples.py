@@ -105,6 +105,7 @@ SMALL_POINTS = {
     "centres": [16, 8], "neighbours": [4, 8], "first": [8], "first_after": [8], "second": [8],
     "second_after": [16], "clusters": 4, "embedding": 16, "part_dim": 4, "class_dim": 4,
     "decoder": [8], "decoded_points": 16,
+    "poses": {"first": 8, "second": 16, "largest": 16, "layered": 4, "whole": 32},
 }  # fmt: skip
 SMALL_FINDER = {"width": 8, "filters": 2, "scenes": 8, "rigid": True}
 SMALL_ENCODERS = {"encoder": "dinov2", "surface_encoder": "resnet", "layers": 2, "detail": 0.3}

@@ -18,7 +18,7 @@ from partwhole.optim import Recipe
 BUDGETS = ("epochs", "steps", "minutes")
 BACKSLASHES = "Write a path with / or in 'single quotes', where a backslash stays itself."
 
-Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo", "place"]
+Augment = Literal["none", "nudge", "shift", "warp", "strong", "photo", "place", "turn"]
 Config = TypeVar("Config")
 
 

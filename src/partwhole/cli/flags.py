@@ -92,7 +92,7 @@ class Predict(Inputs, Checking):
     json: Json = False
     out: Path | None = None
     """Write the predictions to this new .csv file. A new folder gets a checker's heat maps, or a
-    labelled PLY file for each segmented shape. One shape can go to a .ply file."""
+    PLY file for each shape, labelled or stood upright. One shape can go to a .ply file."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The registry of models. Importing it, or a model's config, does not import torch."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,8 @@ class System:
     """The class, or "module:Class" to import it only when it is needed."""
     baseline: str | None = None
     """For a capsule classifier, the ordinary model that `compare` holds it against."""
+    variant: Callable[[Any], str | None] = lambda config: None
+    """For an adapted config that needs another network, its "module:Class"."""
 
     def preset(self, name: str) -> Settings[Any]:
         if name.lower() not in self.presets:
@@ -39,8 +41,9 @@ class System:
         tasks = self.model_class().tasks
         return next((task for task in tasks if task.suits(config, data)), tasks[0])
 
-    def model_class(self) -> "type[Model]":
-        return pkgutil.resolve_name(self.model) if isinstance(self.model, str) else self.model
+    def model_class(self, config: Any = None) -> "type[Model]":
+        model = (config and self.variant(config)) or self.model
+        return pkgutil.resolve_name(model) if isinstance(model, str) else model
 
 
 _systems: dict[str, System | str] = {

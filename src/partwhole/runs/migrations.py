@@ -11,7 +11,7 @@ from partwhole.data.kinds.images import ImageKind
 from partwhole.data.leakage.learned import Exposure, Learned, digest_keys
 from partwhole.data.readers.images import PICTURES
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 Document = dict[str, Any]
 
@@ -26,6 +26,7 @@ ADDED_TO_MODELS: dict[str, Document] = {
     "cnn": {"top": "3/2x128,3x128", "view": 1.0, "jitter": 0.125, "recipe": "fast"},
 }
 """The settings that formats 2 to 4 added, as earlier runs behaved. Any other is unset there."""
+UNUSED_POSES = {"first": 48, "second": 96, "largest": 128, "layered": 32, "whole": 256}
 
 
 def migrate(document: Document, usual_kind: str, usual_task: str) -> None:
@@ -35,6 +36,8 @@ def migrate(document: Document, usual_kind: str, usual_task: str) -> None:
         _to_format_4(document)
     if document["format_version"] < 5:
         _to_format_5(document, usual_task)
+    if document["format_version"] < 6 and document["model"] in ("point2spatialcapsule", "pointnet"):
+        _shapes_to_format_6(document)
 
 
 def _to_format_4(document: Document) -> None:
@@ -68,6 +71,19 @@ def _to_format_5(document: Document, usual_task: str) -> None:
         document["task"] = {"name": "tag", "objects": objects}
     if stored.pop("per_point", False):
         document["task"] = {"name": "segment", "categories": config["categories"], "parts": parts}
+
+
+def _shapes_to_format_6(document: Document) -> None:
+    """They were upright and whole. Before format 5 no recipe was stored, and it was AdamW."""
+    config = document["config"]
+    document["preprocessing"]["thinning"] = "axes"
+    config["model"] |= {"scans": 0.0, "retrieval": "scores"}
+    if config["model"].get("recipe") != "official":
+        adamw = {"optimizer": "adamw", "weight_decay": 0.05, "muon_layers": ["conv"]}
+        config.setdefault("recipe", adamw | {"usual_epochs": 60})
+    if document["model"] == "point2spatialcapsule":
+        config["model"] |= {"orientation": "upright", "local": "points", "blocks": 0}
+        config["model"] |= {"loss": "margin", "poses": UNUSED_POSES}
 
 
 def _wide_limits(low: float, high: float, times: int) -> list[float]:

@@ -54,7 +54,7 @@ class Record:
 
     def build_model(self, backend: Backend) -> Model:
         """The untrained model, with the initial weights that the seed gives."""
-        model_class = find_system(self.model).model_class()
+        model_class = find_system(self.model).model_class(self.settings.model)
         with seeded(self.settings.seed):
             return model_class(self.settings.model, replace(self.task, backend=backend))
 

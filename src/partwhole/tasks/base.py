@@ -213,7 +213,7 @@ class Task(ABC):
 
     def outputs(self, model: Any) -> Callable[[Tensor], dict[str, Tensor]]:
         """What an exported file gives for a batch of inputs, by name."""
-        names = ["scores"] * bool(self.labels) + ["embedding", "owners"]
+        names = ["scores"] * bool(self.labels) + ["embedding", "owners", "rotation"]
 
         def outputs(inputs: Tensor) -> dict[str, Tensor]:
             inferred = model.infer(inputs)._asdict()
@@ -254,6 +254,10 @@ def _cells(prediction: Prediction) -> Iterator[tuple[str, Any]]:
     for name, value in prediction.items():
         if name == "scores":
             yield from ((f"score_{label}", score) for label, score in value.items())
+        elif name == "rotation":
+            yield from (
+                (f"rotation_{i + 1}{j + 1}", value[i][j]) for i in range(3) for j in range(3)
+            )
         elif isinstance(value, list):
             yield name, "; ".join(map(str, value))
         else:

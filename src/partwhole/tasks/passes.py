@@ -24,6 +24,8 @@ class Inference(NamedTuple):
     """From a model that labels points: [batch, points] of indices into the labels, or -1."""
     losses: Tensor | None = None
     """[batch]: how badly each item is explained, from a model that is measured by that."""
+    rotation: Tensor | None = None
+    """[batch, 3, 3], from a model that finds how a 3-D shape lies: it stands the input upright."""
 
 
 class Pass:
@@ -60,6 +62,11 @@ class Pass:
     def owners(self) -> Tensor:
         assert self.inferred.owners is not None
         return self.inferred.owners
+
+    @property
+    def rotation(self) -> Tensor:
+        assert self.inferred.rotation is not None
+        return self.inferred.rotation
 
     @property
     def truth(self) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -15,29 +14,28 @@ from partwhole.data.drawing import draw_clouds
 from partwhole.data.kinds.base import Disturbance
 from partwhole.data.kinds.shapes import ShapeKind
 from partwhole.data.source import spaced
-from partwhole.errors import DataError, RunError, SettingError, log
+from partwhole.errors import DataError, SettingError
 from partwhole.evaluation.classification import class_mean
 from partwhole.evaluation.segmentation import labels_by_position, shape_ious
 from partwhole.figures import Figure, Sheet
 from partwhole.figures.items import turnable
-from partwhole.files import require_new, write_file
 from partwhole.tasks.base import (
     ONLY_FOR_TWO,
     Evaluation,
     Metrics,
     Prediction,
-    Supervised,
     Task,
     TrainingSplit,
 )
 from partwhole.tasks.categories import find_parts
+from partwhole.tasks.orientation import Oriented
 from partwhole.tasks.passes import Pass
-from partwhole.tasks.ply import Segmentation, file_names, labelled_ply
+from partwhole.tasks.ply import Segmentation, labelled_ply
 from partwhole.tasks.robustness import charts
 
 
 @dataclass(frozen=True)
-class Segment(Supervised):
+class Segment(Oriented):
     """Its labels are [shapes, points]. The model's `infer` also takes the true categories."""
 
     categories: Sequence[int] = ()
@@ -55,10 +53,6 @@ class Segment(Supervised):
             raise SettingError(ONLY_FOR_TWO)
         classes, categories, parts = find_parts(cast(ShapeKind, kind), data, config.categories)
         return cls(kind, classes, categories=categories, parts=parts)
-
-    @property
-    def shapes(self) -> ShapeKind:
-        return cast(ShapeKind, self.kind)
 
     @property
     def labels(self) -> Sequence[str]:
@@ -103,8 +97,8 @@ class Segment(Supervised):
         return {"iou": float(self._ious(held.owners, held).mean())}
 
     def evaluate(self, held: Pass, train: TrainingSplit) -> Evaluation:
-        source, labels, categories = held.source, held.truth, torch.tensor(self.categories)
-        ious, wholes, known = self._ious(held.owners, held), categories[labels[:, 0]], train()
+        source, labels = held.source, held.truth
+        ious, wholes, known = self._ious(held.owners, held), self.wholes(labels), train()
         told = [
             held.model.infer(b.inputs, wholes[b.indices].to(source.device)).owners
             for b in source.batches()
@@ -115,7 +109,7 @@ class Segment(Supervised):
             commonest[asked] = labels[asked].flatten().bincount().argmax()
             if known is None or known.labels is None:
                 continue
-            if len(own := (categories[known.labels[:, 0]] == category).nonzero()[:500, 0]):
+            if len(own := (self.wholes(known.labels) == category).nonzero()[:500, 0]):
                 gallery, queries = (
                     s.inputs(at)[..., :3].cpu() for s, at in ((known, own), (source, asked))
                 )
@@ -125,7 +119,13 @@ class Segment(Supervised):
         if known is not None:
             metrics["position_iou"] = float(self._ious(self.names[guessed], held).mean())
         majority = float(self._ious(self.names[commonest], held).mean())
-        return metrics | {"baselines": {"majority": majority}}
+        return metrics | self.when_turned(held) | {"baselines": {"majority": majority}}
+
+    def wholes(self, labels: Tensor) -> Tensor:
+        return torch.tensor(self.categories, device=labels.device)[labels[:, 0]]
+
+    def unchanged(self, still: Pass, turned: Pass) -> float:
+        return float((turned.owners == still.owners).float().mean())
 
     def figures(self, held: Pass) -> Iterator[Figure]:
         some, rows = held.subset(spaced(len(held.source), 20)), []
@@ -133,6 +133,7 @@ class Segment(Supervised):
             for name, labels in ("true", self.names[some.truth]), ("predicted", some.owners):
                 rows.append((name, draw_clouds(batch.inputs, labels[batch.indices])))
         yield Sheet("Segmentations", "Each part has a colour.", rows, side=88)
+        yield from self.straightening(held)
         few = held.subset(spaced(len(held.source), 10))
         yield turnable(few.source, few.owners, [""] * len(few.source))
         yield from super().figures(held)
@@ -155,21 +156,6 @@ class Segment(Supervised):
             f"{part} {share:.2f}" for part, share in prediction["scores"].items() if share
         )
 
-    def require_writable(self, out: Path) -> None:
-        if (suffix := out.suffix.lower()) in (".csv", ".ply"):
-            require_new(out, suffix)
-
-    def write(self, seen: Pass, out: Path) -> None:
-        """To a table, to one PLY file, or to a folder with one for each shape."""
-        if (suffix := out.suffix.lower()) == ".csv":
-            return super().write(seen, out)
-        paths = [out] if suffix == ".ply" else [out / name for name in file_names(seen.source.ids)]
-        if len(set(paths)) != len(seen.source):
-            raise RunError(
-                f"{len(seen.source):,} shapes need a file name each. Give --out a folder."
-            )
-        for path in paths:
-            require_new(path, ".ply")
-        for path, shape in zip(paths, self.segmentations(seen), strict=True):
-            write_file(path, labelled_ply(shape, self.labels))
-        log.info("Wrote %s labelled clouds to %s", f"{len(paths):,}", out)
+    def plies(self, seen: Pass) -> Iterator[bytes]:
+        for shape, rotation in zip(self.segmentations(seen), self.rotations(seen), strict=True):
+            yield labelled_ply(shape, self.labels, rotation)

@@ -25,6 +25,11 @@ class Shape(NamedTuple):
     labels: Array | None = None
 
 
+def are_normals(columns: Array) -> bool:
+    """A cloud's columns 4 to 6 may be colours instead."""
+    return bool((abs(np.linalg.norm(columns, axis=1) - 1) < 0.1).all())
+
+
 def read_shape(content: Path | Array) -> Shape:
     """Raises ValueError with the reason if it cannot."""
     if not isinstance(content, Path):

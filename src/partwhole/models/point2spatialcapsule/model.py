@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,7 @@ from partwhole.figures import Figure, Sheet
 from partwhole.models.base import Task
 from partwhole.models.classifier import LENGTHS
 from partwhole.models.point2spatialcapsule import SpatialCapsuleConfig
+from partwhole.models.point2spatialcapsule.choosing import oriented
 from partwhole.models.point2spatialcapsule.segmenter import Level, Segmenter
 from partwhole.models.shapes.base import Seen, ShapeModel
 from partwhole.nn import (
@@ -27,9 +29,19 @@ from partwhole.nn import (
 )
 from partwhole.nn.aggregation import Aggregated
 from partwhole.nn.grouping import pointwise
+from partwhole.nn.surfaces import Context, Neighbourhoods, Surface
 from partwhole.ops import chamfer_distance, nearest_neighbors
 from partwhole.ops.points import take
 from partwhole.tasks.classify import PROBABILITIES
+from partwhole.tasks.orientation import Oriented
+
+SHARPNESS = 8
+"""What a capsule's length is multiplied by, to be a logit."""
+
+
+def neighbourhoods(model: ShapeModel, points: Tensor) -> Neighbourhoods:
+    (many, few), k = model.config.centres, max(model.config.neighbours)
+    return Neighbourhoods.of(points, model.farthest(points, many), few, k, model.task.backend)
 
 
 class Point2SpatialCapsule(ShapeModel):
@@ -37,23 +49,35 @@ class Point2SpatialCapsule(ShapeModel):
 
     config: SpatialCapsuleConfig
 
-    def __init__(self, config: SpatialCapsuleConfig, task: Task) -> None:
-        super().__init__(config, task, PROBABILITIES if config.pooling == "max" else LENGTHS)
-        if config.centres[0] > self.clouds.points:
+    @classmethod
+    def adapt(cls, config: Any, task: Task) -> Any:
+        assert isinstance(task, Oriented)
+        if config.centres[0] > task.shapes.points:
             raise SettingError(
-                f"{config.centres[0]} centres cannot be chosen from {self.clouds.points} points. "
+                f"{config.centres[0]} centres cannot be chosen from {task.shapes.points} points. "
                 "Raise --data.points, or lower --model.centres."
             )
+        return super().adapt(oriented(config, task), task)
+
+    def __init__(self, config: SpatialCapsuleConfig, task: Task) -> None:
+        super().__init__(config, task, PROBABILITIES if config.pooling == "max" else LENGTHS)
         official, backend, ks = config.recipe == "official", task.backend, config.neighbours
         normals = 3 * self.clouds.normals
-        self.first = MultiScaleGrouping(
-            normals, ks, config.first, config.first_after, bias=official, backend=backend
-        )
-        first = len(ks) * self.first.width
+        self.first: nn.Module
+        if config.local == "moments":
+            widths = *config.first, *config.first_after
+            self.first, first = pointwise(Surface.width(ks) + normals, *widths), widths[-1]
+        else:
+            self.first = MultiScaleGrouping(
+                normals, ks, config.first, config.first_after, bias=official, backend=backend
+            )
+            first = len(ks) * self.first.width
         self.second = MultiScaleGrouping(
             first, ks, config.second, config.second_after, bias=official, backend=backend
         )
-        second = len(ks) * self.second.width
+        second, self.context = len(ks) * self.second.width, None
+        if config.blocks:
+            self.context, second = Context(second, config.blocks, 2 * second, backend), 2 * second
         if config.pooling == "max":
             self.dense = nn.Sequential(pointwise(second, 256, 256), nn.Dropout(0.3))
             self.head, context = nn.Linear(256, self.wholes), 256
@@ -108,14 +132,29 @@ class Point2SpatialCapsule(ShapeModel):
                 bound = math.sqrt(6 / ((whole_dim + part_dim) * parts * wholes))
                 nn.init.uniform_(module.weight, -bound, bound)
 
-    def levels(self, clouds: Tensor) -> tuple[Level, Level]:
+    def levels(
+        self, clouds: Tensor, near: Neighbourhoods | None = None
+    ) -> tuple[Tensor, Level, Level]:
+        """The cloud in the coordinates of the levels, and the two levels."""
         config, points = self.config, clouds[..., :3]
-        centres = self.farthest(points, config.centres[0])
+        near = near or neighbourhoods(self, points)
         join = shuffle_scales if config.shuffle else lambda scales: torch.cat(scales, 2)
-        first = join(self.first(points, centres, clouds[..., 3:] if self.clouds.normals else None))
+        if config.local == "moments":
+            surface = Surface.of(clouds, near, config.neighbours, self.task.backend)
+            clouds, centres, first = (
+                surface.points,
+                surface.positions,
+                self.first(surface.features()),
+            )
+        else:
+            centres, normals = take(points, near.centres), clouds[..., 3:]
+            first = join(self.first(points, centres, normals, near.points))
         # The first of a farthest-point sample are themselves such a sample.
         fewer = centres[:, : config.centres[1]]
-        return Level(centres, first), Level(fewer, join(self.second(centres, fewer, first)))
+        second = join(self.second(centres, fewer, first, near.groups))
+        if self.context:
+            second = self.context(second, fewer, near)
+        return clouds, Level(centres, first), Level(fewer, second)
 
     def capsules(self, second: Level) -> tuple[Tensor, Aggregated]:
         """The class capsules, and the clusters below them."""
@@ -124,8 +163,10 @@ class Point2SpatialCapsule(ShapeModel):
         kept = F.dropout1d(parts.capsules, self.config.dropout, self.training)
         return self.routing(kept), parts
 
-    def see(self, clouds: Tensor, wholes: Tensor | None = None) -> Seen:
-        first, second = self.levels(clouds)
+    def see(
+        self, clouds: Tensor, wholes: Tensor | None = None, near: Neighbourhoods | None = None
+    ) -> Seen:
+        clouds, first, second = self.levels(clouds, near)
         if self.config.pooling == "max":
             embedding = self.dense(second.features.max(1).values)
             scores, context = self.head(embedding).float().softmax(1), [embedding[:, None]]
@@ -152,12 +193,15 @@ class Point2SpatialCapsule(ShapeModel):
         points: Tensor = self.decoder(_chosen(capsules, wholes)).unflatten(1, (-1, 3))
         return points
 
+    def chances(self, scores: Tensor) -> Tensor:
+        return scores if self.config.pooling == "max" else (SHARPNESS * scores).softmax(1)
+
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         wholes = self.true_wholes(batch)
-        batch = self._with_dropped_points(intact := batch)
+        batch = self._with_dropped_points(intact := self.flawed(batch))
         seen, losses = self.see(batch.inputs, wholes), {}
-        if self.config.pooling == "max":
-            total = self.softmax_loss(seen.scores, wholes)
+        if self.config.pooling == "max" or self.config.loss == "softmax":
+            total = self.softmax_loss(self.chances(seen.scores), wholes)
         else:
             total = losses["margin"] = margin_loss(seen.scores, wholes) / self.wholes
         if self.segments:
@@ -174,17 +218,12 @@ class Point2SpatialCapsule(ShapeModel):
         count, points = batch.inputs.shape[:2]
         dropped = torch.rand(count, points) < self.config.point_dropout * torch.rand(count, 1)
         places = torch.arange(points).where(~dropped, 0).to(batch.inputs.device)
-        labels = (
-            batch.labels.gather(1, places)
-            if self.segments and batch.labels is not None
-            else batch.labels
-        )
-        return batch._replace(inputs=take(batch.inputs, places), labels=labels)
+        return self.with_rows(batch, take(batch.inputs, places), places)
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         if self.config.pooling == "max":
             return
-        second = self.levels(clouds := source.inputs(examples))[1]
+        clouds, _, second = self.levels(source.inputs(examples))
         capsules, parts = self.capsules(second)
         nearest = nearest_neighbors(second.centres, clouds[..., :3], 1)[..., 0]
         shares = {"by features": _centre_shares(parts), "by position": parts.spatial_shares}

@@ -27,6 +27,6 @@ class PointNetConfig(ShapeConfig):
 
 SYSTEM = System(
     "Classify, retrieve or segment 3-D shapes with max pooling: the baseline.",
-    {"default": Settings(model=PointNetConfig(), batch_size=32, lr=0.015)},
+    {"default": Settings(model=PointNetConfig(), batch_size=32, lr=0.012)},
     "partwhole.models.pointnet.model:PointNet",
 )

@@ -9,6 +9,7 @@ from partwhole.models.base import Task
 from partwhole.models.pointnet import PointNetConfig
 from partwhole.models.shapes.base import Seen, ShapeModel
 from partwhole.nn.grouping import pointwise
+from partwhole.ops.points import take
 from partwhole.tasks.classify import PROBABILITIES
 
 
@@ -32,7 +33,7 @@ class PointNet(ShapeModel):
             )
 
     def see(self, clouds: Tensor, wholes: Tensor | None = None) -> Seen:
-        sampled = self.farthest(clouds, min(self.config.sampled, clouds.shape[1]))
+        sampled = take(clouds, self.farthest(clouds, min(self.config.sampled, clouds.shape[1])))
         pooled = self.points(sampled).max(1).values
         embedding = self.dense(pooled)
         scores = self.head(embedding).float().softmax(1)
@@ -43,7 +44,7 @@ class PointNet(ShapeModel):
         return Seen(scores, embedding, self.parts(self.own(clouds) + shape))
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        wholes = self.true_wholes(batch)
+        batch, wholes = self.flawed(batch), self.true_wholes(batch)
         seen = self.see(batch.inputs, wholes)
         total = self.softmax_loss(seen.scores, wholes)
         return {

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from partwhole.bounds import Chance
 from partwhole.optim import Recipe
 
 
@@ -13,7 +14,12 @@ class ShapeConfig:
     categories: tuple[int, ...] = ()
     """For segmentation, the category of each part. By default the shapes' classes tell, or else
     parts that ever share a shape are of one category."""
+    scans: Chance | None = None
+    """The share of training shapes that lose points as a real scan does. Half as many get noise,
+    and half as many stray points. By default 0.1, or 0.3 for shapes in any orientation."""
+    retrieval: Literal["chances", "scores"] = "chances"
+    """What search compares: the direction of the classes' chances, or as published, the scores."""
 
     @property
     def training(self) -> Recipe:
-        return Recipe("adamw", usual_epochs=60, most_steps=20_000)
+        return Recipe(weight_decay=0.1, muon_layers=("linear",), usual_epochs=40, most_steps=20_000)

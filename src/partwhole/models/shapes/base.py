@@ -10,12 +10,14 @@ from torch import Tensor
 
 from partwhole.data import Batch, Source
 from partwhole.data.kinds.shapes import ShapeKind
+from partwhole.data.kinds.shapes.movements import as_scanned
 from partwhole.errors import SettingError
 from partwhole.models.base import Inference, Model, Task
-from partwhole.ops.points import farthest_points, take
+from partwhole.ops.points import farthest_points
 from partwhole.tasks.retrieve import Retrieve
 from partwhole.tasks.segment import Segment
 
+USUAL_SCANS = 0.1
 SHARES = "A score is the share of a shape's points that a part has."
 
 
@@ -25,6 +27,7 @@ class Seen(NamedTuple):
     embedding: Tensor
     point_logits: Tensor | None = None
     """For segmentation, [batch, points, parts]."""
+    rotation: Tensor | None = None
 
 
 class ShapeModel(Model):
@@ -33,6 +36,7 @@ class ShapeModel(Model):
 
     @classmethod
     def adapt(cls, config: Any, task: Task) -> Any:
+        config = replace(config, scans=USUAL_SCANS) if config.scans is None else config
         return replace(config, categories=task.categories) if isinstance(task, Segment) else config
 
     def __init__(self, config: Any, task: Task, score_meaning: str) -> None:
@@ -57,11 +61,27 @@ class ShapeModel(Model):
             raise SettingError("Batch norm needs batches of at least two shapes.")
 
     def farthest(self, clouds: Tensor, count: int) -> Tensor:
-        """Rows by farthest-point sampling, which in training starts from a random one."""
+        """Indices by farthest-point sampling, which in training starts from a random one."""
         start = None
         if self.training:
             start = torch.randint(clouds.shape[1], (len(clouds),)).to(clouds.device)
-        return take(clouds, farthest_points(clouds[..., :3], count, self.task.backend, start=start))
+        return farthest_points(clouds[..., :3], count, self.task.backend, start=start)
+
+    def flawed(self, batch: Batch) -> Batch:
+        """With some of its shapes as a scanner might have seen them."""
+        if not self.config.scans:
+            return batch
+        return self.with_rows(batch, *as_scanned(batch.inputs, self.config.scans))
+
+    def with_rows(self, batch: Batch, clouds: Tensor, rows: Tensor) -> Batch:
+        """With other clouds, whose points come from these rows and keep their labels."""
+        assert batch.labels is not None
+        labels = batch.labels.gather(1, rows) if self.segments else batch.labels
+        return batch._replace(inputs=clouds, labels=labels)
+
+    def chances(self, scores: Tensor) -> Tensor:
+        """Of each class. Only their ratios matter."""
+        return scores
 
     def softmax_loss(self, probabilities: Tensor, wholes: Tensor) -> Tensor:
         return F.cross_entropy((probabilities + 1e-12).log(), wholes, label_smoothing=0.1)
@@ -79,12 +99,13 @@ class ShapeModel(Model):
         order = sorting(inputs)
         seen = self.see(inputs.gather(1, order[..., None].expand_as(inputs)), wholes)
         if seen.point_logits is None:
-            return Inference(seen.scores, seen.embedding)
+            return Inference(seen.scores, seen.embedding, rotation=seen.rotation)
         category = seen.scores.argmax(1) if wholes is None else wholes
         allowed = (self.categories == category[:, None])[:, None]
         owners = self.names[seen.point_logits.where(allowed, -torch.inf).argmax(2)]
         shares = F.one_hot(owners, len(self.task.labels)).float().mean(1)
-        return Inference(shares, seen.embedding, owners.scatter(1, order, owners))
+        owners = owners.scatter(1, order, owners)
+        return Inference(shares, seen.embedding, owners, rotation=seen.rotation)
 
 
 def sorting(clouds: Tensor) -> Tensor:

@@ -112,6 +112,8 @@ class ImageKind(GridKind):
 
     @classmethod
     def survey(cls, collection: Collection, settings: DataSettings) -> Survey:
+        if settings.augment == "turn":
+            raise SettingError("--data.augment turn is for 3-D shapes. For images, try strong.")
         return ImageSurvey(collection, settings, cls)
 
     def for_survey(self, settings: DataSettings) -> DataSettings:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,15 +18,18 @@ from partwhole.data.drawing import draw_clouds
 from partwhole.data.kinds.base import Claim, Kind, Survey
 from partwhole.data.kinds.exporting import Example, Interface, floats, numbers
 from partwhole.data.kinds.rows import claim_points
-from partwhole.data.kinds.shapes.movements import DISTURBANCES, turned
+from partwhole.data.kinds.shapes.movements import DISTURBANCES, tumbled, turned
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.likeness import in_pieces, nearness
 from partwhole.data.leakage.signatures import Signatures, values_key
 from partwhole.data.readers.images import has_pictures
-from partwhole.data.readers.shapes import SUFFIXES, Shape, read_shape
+from partwhole.data.readers.shapes import SUFFIXES, Shape, are_normals, read_shape
 from partwhole.errors import DataError, SettingError, listed
 from partwhole.geometry.families import uniform
+from partwhole.geometry.space import normalised
 from partwhole.settings import Augment, DataSettings
+
+Thinning = Literal["radius", "axes"]
 
 USUAL_POINTS = 1024
 QUANTILES, RADII, MOST_SCANS = 32, (0.002, 0.006), 24
@@ -49,6 +53,8 @@ class ShapeKind(Kind):
     up: str = "z"
     normals: bool = False
     augment: Augment = "none"
+    thinning: Thinning = "radius"
+    """The order in which points are dropped or repeated. No turn changes that of the radius."""
     far: bool = field(default=False, compare=False)
     """Whether its shapes lay so far from the origin that float32 would lose their detail."""
 
@@ -71,8 +77,8 @@ class ShapeKind(Kind):
 
     @classmethod
     def survey(cls, collection: Collection, settings: DataSettings) -> "ShapeSurvey":
-        if settings.augment not in (None, "none", "warp", "strong"):
-            raise SettingError("For shapes, --data.augment is none, warp or strong.")
+        if settings.augment not in (None, "none", "warp", "strong", "turn"):
+            raise SettingError("For shapes, --data.augment is none, warp, strong or turn.")
         chosen = cls(
             settings.points or USUAL_POINTS,
             settings.up or "z",
@@ -80,7 +86,7 @@ class ShapeKind(Kind):
             settings.augment or "warp",
         )
         found = [
-            (values_key(cloud["rows"][:, :3]), cloud["profile"], *cloud["vertices"].tolist())
+            (cloud["key"][0], cloud["profile"], *cloud["vertices"].tolist())
             for cloud in chosen.sampled(collection, keep=True)
         ]
         keys, profiles, counts, are_far = zip(*found, strict=True)
@@ -93,7 +99,7 @@ class ShapeKind(Kind):
         return len(shape) == 2
 
     def sampled(self, collection: Collection, *, keep: bool = False) -> Iterator[Decoded]:
-        recipe = f"cloud 2 {self.points} {self.up} {self.normals}"
+        recipe = f"cloud 3 {self.points} {self.up} {self.normals} {self.thinning}"
         return decode_all(collection, partial(_sample, wanted=self), recipe, keep=keep)
 
     def load(self, collection: Collection) -> Tensor:
@@ -128,52 +134,53 @@ class ShapeKind(Kind):
 
         shape = read_shape(item.content)
         cloud = shape if shape.triangles is None else surface_points(shape, self.points)
-        sampled = cloud.vertices[_kept(cloud.vertices, self.points)]
+        sampled = cloud.vertices[_kept(cloud.vertices, self.points, self.thinning)]
         return cloud.vertices, owners[KDTree(sampled).query(cloud.vertices)[1]]
+
+    def in_file_axes(self, rotations: Tensor) -> Tensor:
+        """Rotations of loaded clouds, as they act on the coordinates in the files."""
+        back = [AXES[self.up].index(axis) for axis in range(3)]
+        return rotations[:, back][:, :, back]
 
     def drawn(self, inputs: Tensor) -> Tensor:
         return draw_clouds(inputs)
 
     def exported(self) -> Interface:
-        axes, (dtype, name) = list(AXES[self.up]), floats(self.far)
+        columns = [3 * at + axis for at in range(1 + self.normals) for axis in AXES[self.up]]
+        dtype, name = floats(self.far)
 
         def prepare(given: Tensor) -> Tensor:
-            rows = (given[..., axes] - given[..., axes].mean(1, keepdim=True)).float()
-            rows = rows / torch.linalg.vector_norm(rows, dim=2, keepdim=True).amax(1, keepdim=True)
-            return torch.cat([rows, given[..., 3:][..., axes].float()], 2) if self.normals else rows
+            return normalised(given[..., columns].double()).float()
 
         def example(count: int) -> Example:
             points, normals = torch.randn(2, count, self.points, 3).double()
             # In the order that loading gives them, so that the labels of points can be compared.
             points = points.take_along_dim(points[..., :1].argsort(1), 1)
-            columns = [points + 1e6 * self.far, F.normalize(normals, dim=2)]
-            return numbers(torch.cat(columns[: 1 + self.normals], 2), dtype)
+            vectors = [points + 1e6 * self.far, F.normalize(normals, dim=2)]
+            return numbers(torch.cat(vectors[: 1 + self.normals], 2), dtype)
 
-        columns = "x, y, z" + ", and the normal" * self.normals
+        named = "x, y, z" + ", and the normal" * self.normals
         return Interface(
-            f"[batch, {self.points}, {3 + 3 * self.normals}] of {name}: {columns}, "
-            f"with {self.up} up",
+            f"[batch, {self.points}, {3 + 3 * self.normals}] of {name}: {named}, with {self.up} up",
             prepare,
             example,
         )
 
     def vary(self, inputs: Tensor) -> Tensor:
-        """Stretch each axis by up to a fifth, and shift. "strong" also turns about the up axis."""
+        """Stretch and shift. "strong" also turns about the up axis, and "turn" about any."""
+        varied = self.stretched(inputs)
+        if self.augment == "strong":
+            return turned(varied, 2 * math.pi * torch.rand(len(inputs)))
+        return tumbled(varied) if self.augment == "turn" else varied
+
+    def stretched(self, inputs: Tensor) -> Tensor:
+        """Each axis by up to a fifth, with a shift, unless nothing is to be varied."""
         if self.augment == "none":
             return inputs
         stretch = 1 + uniform(0.2, (len(inputs), 1, 3), None).to(inputs)
         shift = uniform(0.05, (len(inputs), 1, 3), None).to(inputs)
-        normals = (
-            torch.nn.functional.normalize(inputs[..., 3:] / stretch, dim=2)
-            if self.normals
-            else inputs[..., 3:]
-        )
-        varied = torch.cat([inputs[..., :3] * stretch + shift, normals], 2)
-        return (
-            turned(varied, 2 * math.pi * torch.rand(len(inputs)))
-            if self.augment == "strong"
-            else varied
-        )
+        normals = F.normalize(inputs[..., 3:] / stretch, dim=2) if self.normals else inputs[..., 3:]
+        return torch.cat([inputs[..., :3] * stretch + shift, normals], 2)
 
 
 def surface_points(mesh: Shape, count: int) -> Shape:
@@ -194,37 +201,45 @@ def surface_points(mesh: Shape, count: int) -> Shape:
     return Shape(points, normals=normals[face] / areas[face, None])
 
 
-def _kept(points: Array, count: int) -> Array:
-    """A fixed choice from the sorted points. A smaller cloud has all of them, repeated evenly."""
+def _kept(points: Array, count: int, thinning: Thinning) -> Array:
+    """A fixed choice of the points, sorted. A smaller cloud has all of them, repeated evenly."""
     order = np.lexsort(points.T[::-1])
     if len(points) > count:
-        return order[np.sort(np.random.default_rng(0).choice(len(points), count, replace=False))]
-    return order[np.arange(count) * len(points) // count]
+        chosen = np.random.default_rng(0).choice(len(points), count, replace=False)
+    else:
+        chosen = np.arange(count) * len(points) // count
+    if thinning == "radius" and count % len(points):
+        centred = points[order] - points[order].mean(0)
+        chosen = np.square(centred / abs(centred).max()).sum(1).argsort(kind="stable")[chosen]
+    return order[np.sort(chosen)]
+
+
+def _in_unit_ball(points: Array) -> Array:
+    rows = points - points.mean(0)
+    if not rows.any():
+        raise ValueError("has almost all of its points in one place")
+    rows /= abs(rows).max()
+    return np.ascontiguousarray(rows / np.linalg.norm(rows, axis=1).max(), np.float32)
 
 
 def _sample(item: Item, wanted: ShapeKind) -> Decoded:
     shape = read_shape(item.content)
     is_far = abs(shape.vertices).max() > 100 * np.ptp(shape.vertices, axis=0).max()
-    size = {"vertices": np.array([len(shape.vertices), is_far])}
+    facts = {"vertices": np.array([len(shape.vertices), is_far])}
     if shape.triangles is not None:
         shape = surface_points(shape, wanted.points)
-    kept, axes = _kept(shape.vertices, wanted.points), AXES[wanted.up]
-    rows = shape.vertices[kept][:, axes]
-    rows = rows - rows.mean(0)
-    if not rows.any():
-        raise ValueError("has almost all of its points in one place")
-    rows /= abs(rows).max()
-    rows /= np.linalg.norm(rows, axis=1).max()
+    kept, axes = _kept(shape.vertices, wanted.points, wanted.thinning), AXES[wanted.up]
+    rows = known_by = _in_unit_ball(shape.vertices[kept][:, axes])
+    if wanted.points % len(shape.vertices):  # Runs know a shape by one key, however they thin it.
+        known_by = _in_unit_ball(shape.vertices[_kept(shape.vertices, len(rows), "axes")][:, axes])
     if wanted.normals:
-        if (
-            shape.normals is None
-            or not (abs(np.linalg.norm(shape.normals, axis=1) - 1) < 0.1).all()
-        ):
+        if shape.normals is None or not are_normals(shape.normals):
             raise ValueError("has no normals of length 1, which --data.normals needs")
-        rows = np.concatenate([rows, shape.normals[kept][:, axes]], 1)
-    labels = {} if shape.labels is None else {"labels": shape.labels[kept].astype(float)}
-    rows = np.ascontiguousarray(rows, np.float32)
-    return {"rows": rows, "kept": kept, "profile": _profile(shape.vertices), **size, **labels}
+        rows = np.concatenate([rows, shape.normals[kept][:, axes]], 1, dtype=np.float32)
+    if shape.labels is not None:
+        facts["labels"] = shape.labels[kept].astype(float)
+    key = np.array([values_key(known_by)], np.uint64)
+    return {"rows": rows, "kept": kept, "key": key, "profile": _profile(shape.vertices), **facts}
 
 
 def _profile(points: Array) -> Array:
