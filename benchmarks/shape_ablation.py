@@ -17,6 +17,9 @@ VARIANTS = {
     "Gaussian mixture": {"assignment": "gaussian"},
     "max pooling": {"pooling": "max"},
     "three iterations": {"iterations": 3},
+    "no context": {"blocks": 0},
+    "points for moments": {"local": "points"},
+    "margin loss": {"loss": "margin", "reconstruction_weight": 0.005},
     "pointnet": {},
 }
 
