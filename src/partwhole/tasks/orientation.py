@@ -71,7 +71,7 @@ class Oriented(Supervised):
         for name, seen in ("as it came", few), ("turned at random", turned):
             clouds = seen.source.inputs()
             rows += [(name, draw_clouds(clouds))]
-            rows += [("straightened", draw_clouds(rotated(clouds, seen.rotation)))]
+            rows += [("stood up", draw_clouds(rotated(clouds, seen.rotation)))]
         caption = "Each shape, and how the run stands it. The true class is above it."
         names = [item.label or "" for item in few.source.items]
         yield Sheet("Standing upright", caption, rows, names, side=88)

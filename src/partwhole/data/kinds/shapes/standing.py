@@ -60,7 +60,12 @@ def stand_alike(shapes: Source, classes: Tensor, axes: Rotations) -> Rotations:
 
 
 def _grid(points: Float[Tensor, "batch points 3"]) -> Float[Tensor, "batch cells"]:
-    """The root of the share of the points in each cell, with soft borders."""
+    """The root of the share of the points in each cell, with soft borders.
+
+    The cells fill the shape's own box, since its proportions vary more than its build does.
+    """
+    low, high = points.amin(1, keepdim=True), points.amax(1, keepdim=True)
+    points = (2 * points - low - high) / (high - low + 0.2)
     gaps = points[..., None] - torch.linspace(-0.85, 0.85, CELLS).to(points)
     x, y, z = (-(gaps / 0.25).square()).softmax(3).unbind(2)
     counts = (x[..., None] * y[:, :, None]).flatten(2).mT @ z
