@@ -152,6 +152,11 @@ def test_quarter_turns_share_no_orientation_and_headings_do():
     assert chosen == ["any", "upright", "upright"]
 
 
+def test_plates_and_rods_of_one_class_share_their_axis():
+    run = train_tiny(MODEL, (clouds(60)[0], np.arange(60) % 2), steps=1)
+    assert run.model.config.orientation == "upright"
+
+
 def test_the_published_preset_stays_upright():
     assert find_system(MODEL).preset("official").model.orientation == "upright"
 

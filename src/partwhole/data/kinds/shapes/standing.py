@@ -35,7 +35,12 @@ def likeness_of_orientation(shapes: Source, classes: Tensor) -> float:
     others = classes.bincount()[classes] - 1
     floor = ROUND**2 * (others > 0).sum().clamp_min(1)
     sizes = moments.norm(dim=1, keepdim=True)
-    return float((over_pairs(moments) + floor) / (over_pairs(sizes) + floor))
+    signed = (over_pairs(moments) + floor) / (over_pairs(sizes) + floor)
+    # Plates and rods about one axis cancel in that, but agree on which axis is the odd one.
+    odd = moments[:, [0, 4, 8]].abs()
+    odd = odd - odd.mean(1, keepdim=True)
+    unsigned = over_pairs(odd) / over_pairs(odd.norm(dim=1, keepdim=True)).clamp_min(1e-12)
+    return float(signed.maximum(unsigned / 2))
 
 
 def _moments(points: Float[Tensor, "batch points 3"]) -> Tensor:
