@@ -115,7 +115,7 @@ def test_the_check_starts_from_raw_input(monkeypatch):
 @pytest.mark.parametrize("name", ["pointnet", "point2spatialcapsule"])
 def test_a_segmenter_that_has_learned_labels_points_in_the_order_given(name):
     x = clouds(30)[0]
-    run = train_tiny(name, (x, x[..., 0] > 0), {"task": "segment"}, steps=40, lr=0.03)
+    run = train_tiny(name, (x, x[..., 0] > 0), {"task": "segment"}, steps=150, lr=0.03)
     run.export("a.onnx")
     session = onnxruntime.InferenceSession("a.onnx")
     (owners,) = session.run(["owners"], {"input": x[:3].astype(np.float32)})
