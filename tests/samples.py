@@ -131,6 +131,12 @@ TINY = {
 }
 
 
+def halves(count):
+    """Plates and rods, each with two parts of its own, by the sign of one coordinate."""
+    x, names = (array[np.arange(count) % 3 > 0] for array in clouds(count))
+    return x, np.where(names[:, None] == "rod", 7 + (x[..., 2] > 0), 20 + (x[..., 0] > 0))
+
+
 def tiny_data(name):
     if "text" in name:
         return sentences(30)

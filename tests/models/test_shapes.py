@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
-from samples import clouds, shapes, train_tiny
+from samples import clouds, halves, shapes, train_tiny
 from torch.testing import assert_close
 
 import partwhole as pw
@@ -28,12 +28,6 @@ def official(classes=40, points=1024, **changes):
         ShapeKind(points), [*map(str, range(classes))]
     )
     return system.model_class()(replace(system.preset("official").model, **changes), task)
-
-
-def halves(count):
-    """Plates and rods, each with two parts of its own, by the sign of one coordinate."""
-    x, names = (array[np.arange(count) % 3 > 0] for array in clouds(count))
-    return x, np.where(names[:, None] == "rod", 7 + (x[..., 2] > 0), 20 + (x[..., 0] > 0))
 
 
 def test_the_official_network():

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from samples import TINY, tiny_data, train_tiny, write_folder
+from samples import TINY, halves, tiny_data, train_tiny, write_folder
 
 import partwhole as pw
 from partwhole.models import model_names
@@ -79,8 +79,9 @@ def test_no_setting_of_a_stored_run_comes_from_todays_defaults(path):
         if value is not None and not name.startswith("recipe."):
             *tables, field = name.split(".")
             assert field in reduce(getitem, tables, document["config"])
-    recipes = json.loads((STORED / "recipes.json").read_text())
-    assert json.loads(json.dumps(asdict(record.settings.recipe))) == recipes[path.stem]
+    stored = json.loads((path / "run.json").read_text())["config"].get("recipe")
+    recipe = stored or json.loads((STORED / "recipes.json").read_text())[path.stem]
+    assert json.loads(json.dumps(asdict(record.settings.recipe))) == recipe
 
 
 def test_format_1_still_finds_its_split_beside_files_that_it_left_out():
@@ -90,11 +91,15 @@ def test_format_1_still_finds_its_split_beside_files_that_it_left_out():
     assert pw.load(run.path).evaluate() == run.evaluate()
 
 
+VARIANTS = {".any": {"orientation": "any"}, ".segment": {"orientation": "any", "task": "segment"}}
+
 if __name__ == "__main__":
     for name in {*sys.argv[1:]} | set(TINY) - {path.name for path in RUNS}:
-        run = train_tiny(name, out=STORED / f"format-{FORMAT_VERSION}" / name)
+        path = STORED / f"format-{FORMAT_VERSION}" / name
+        data = halves(30) if path.suffix == ".segment" else None
+        run = train_tiny(path.stem, data, VARIANTS.get(path.suffix, {}), out=path)
         (run.path / "outputs.json").write_text(json.dumps(outputs(run)) + "\n")
         for file in "lock", "items.json":
             (run.path / "checkpoint" / file).unlink(missing_ok=True)
-        if count_parameters(run.model) > 20_000:
+        if path.suffix or count_parameters(run.model) > 20_000:
             shutil.rmtree(run.path / "checkpoint")
