@@ -18,6 +18,8 @@ VARIANTS = {
     "max pooling": {"pooling": "max"},
     "three iterations": {"iterations": 3},
     "no context": {"blocks": 0},
+    "no votes of centres": {"centre_votes": False},
+    "no mixing or bending": {"mixing": 0, "bending": 0},
     "points for moments": {"local": "points"},
     "margin loss": {"loss": "margin", "reconstruction_weight": 0.005},
     "pointnet": {},

@@ -24,9 +24,9 @@ MODELS = ["point2spatialcapsule", "pointnet"]
 
 def official(classes=40, points=1024, **changes):
     system = find_system("point2spatialcapsule")
-    task = (Segment if "task" in changes else Retrieve)(
-        ShapeKind(points), [*map(str, range(classes))]
-    )
+    given = ShapeKind(points), [*map(str, range(classes))]
+    is_segmenter = "task" in changes
+    task = Segment(*given, categories=changes["categories"]) if is_segmenter else Retrieve(*given)
     return system.model_class()(replace(system.preset("official").model, **changes), task)
 
 
@@ -67,6 +67,8 @@ def test_it_classifies_and_retrieves_whatever_the_order_of_points(name):
         {"spatial": False},
         {"assignment": "gaussian"},
         {"pooling": "max"},
+        {"centre_votes": False},
+        {"mixing": 0, "bending": 0},
         {"iterations": 3, "prior": True},
     ],
     ids=str,

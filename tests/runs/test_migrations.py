@@ -61,7 +61,8 @@ def test_a_stored_run_opens_whole(path):
     "path", [p for p in RUNS if (p / "learned.safetensors").exists()], ids=lambda path: path.name
 )
 def test_a_stored_run_still_knows_what_it_learned(path):
-    run, data = pw.load(path), tiny_data(path.stem)
+    run = pw.load(path)
+    data = halves(30) if path.name == "point2spatialcapsule.segment" else tiny_data(path.stem)
     unseen = run.unseen({"x": data[0] if isinstance(data, tuple) else data})
     split = run.record.split
     assert not any(unseen[at] for at in split.train)

@@ -11,7 +11,7 @@ from partwhole.data.kinds.images import ImageKind
 from partwhole.data.leakage.learned import Exposure, Learned, digest_keys
 from partwhole.data.readers.images import PICTURES
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 
 Document = dict[str, Any]
 
@@ -26,6 +26,11 @@ ADDED_TO_MODELS: dict[str, Document] = {
     "cnn": {"top": "3/2x128,3x128", "view": 1.0, "jitter": 0.125, "recipe": "fast"},
 }
 """The settings that formats 2 to 4 added, as earlier runs behaved. Any other is unset there."""
+ADDED_TO_SHAPES: dict[str, Document] = {
+    "point2spatialcapsule": {"bending": 0.0, "centre_votes": False, "mixing": 0.0},
+    "pointnet": {"bending": 0.0},
+}
+"""The same for format 7."""
 UNUSED_POSES = {"first": 48, "second": 96, "largest": 128, "layered": 32, "whole": 256}
 
 
@@ -36,8 +41,11 @@ def migrate(document: Document, usual_kind: str, usual_task: str) -> None:
         _to_format_4(document)
     if document["format_version"] < 5:
         _to_format_5(document, usual_task)
-    if document["format_version"] < 6 and document["model"] in ("point2spatialcapsule", "pointnet"):
-        _shapes_to_format_6(document)
+    if document["model"] in ADDED_TO_SHAPES:
+        if document["format_version"] < 6:
+            _shapes_to_format_6(document)
+        if document["format_version"] < 7:
+            document["config"]["model"] |= ADDED_TO_SHAPES[document["model"]]
 
 
 def _to_format_4(document: Document) -> None:

@@ -1,5 +1,6 @@
 """What the tasks on 3-D shapes share: how a shape lies, and whether that matters to a model."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -61,7 +62,7 @@ class Oriented(Supervised):
         return measures
 
     def unchanged(self, still: Pass, turned: Pass) -> float:
-        return float((turned.scores.argmax(1) == still.scores.argmax(1)).float().mean())
+        return Task.steadiness(self, still, turned)[1]
 
     def straightening(self, held: Pass) -> Iterator[Figure]:
         if not self.gives_rotation:
@@ -95,9 +96,9 @@ class Oriented(Supervised):
 
         return outputs if self.gives_rotation else usual
 
+    @abstractmethod
     def plies(self, seen: Pass) -> Iterator[bytes]:
         """A PLY file for each input."""
-        raise NotImplementedError
 
     def require_writable(self, out: Path) -> None:
         if (suffix := out.suffix.lower()) in (".csv", ".ply"):

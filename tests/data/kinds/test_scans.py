@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import partwhole as pw
 from partwhole.data.kinds.shapes import ShapeKind
-from partwhole.data.kinds.shapes.movements import DISTURBANCES, as_scanned
+from partwhole.data.kinds.shapes.movements import DISTURBANCES, as_scanned, bent, mixed
 from partwhole.data.leakage.signatures import values_key
 from partwhole.datasets import open_inputs
 from partwhole.geometry.space import normalised
@@ -66,3 +66,27 @@ def test_turning_in_training_is_for_shapes():
     assert spreads.min() > 0.8 * spreads.max()
     with pytest.raises(pw.UserError, match="turn is for 3-D shapes"):
         train_tiny("cnn", shapes(30), reading={"augment": "turn"})
+
+
+def test_bent_normals_stay_square_to_the_bent_surface():
+    clouds = spheres(5).double()
+    along = F.normalize(
+        torch.linalg.cross(clouds[..., 3:], torch.randn_like(clouds[..., :3])), dim=2
+    )
+    both = bent(torch.cat([clouds, clouds + 1e-6 * F.pad(along, (0, 3))], 1), 0.1)
+    moved, beside = both.chunk(2, 1)
+    steps = F.normalize(beside[..., :3] - moved[..., :3], dim=2)
+    assert (steps * moved[..., 3:]).sum(2).abs().max() < 1e-4
+    assert (steps * clouds[..., 3:]).sum(2).abs().max() > 0.1
+
+
+def test_mixing_swaps_one_ball_of_points_and_tells_which():
+    clouds = spheres(400)[:, :100]
+    clouds[..., 3] = torch.arange(400)[:, None]
+    found, is_foreign = mixed(clouds, 0.5)
+    assert torch.equal(found[..., 3], (clouds[..., 3] - is_foreign.float()) % 400)
+    shares = is_foreign.float().mean(1)
+    assert 0.4 < (shares > 0).float().mean() < 0.6 and 0.45 < shares.max() <= 0.5
+    at = shares.argmax()
+    inside, outside = found[at, is_foreign[at], :3], found[at, ~is_foreign[at], :3]
+    assert inside.mean(0) @ outside.mean(0) < -0.1  # Two halves of a sphere.

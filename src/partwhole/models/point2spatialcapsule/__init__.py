@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from partwhole.bounds import AmountOrZero, Count, CountOrZero, Dropout
+from partwhole.bounds import AmountOrZero, Chance, Count, CountOrZero, Dropout
 from partwhole.errors import SettingError
 from partwhole.models import System
 from partwhole.models.shapes import ShapeConfig
@@ -54,7 +54,7 @@ class SpatialCapsuleConfig(ShapeConfig):
     second: tuple[Count, ...] = (48,)
     """The same for the second level."""
     second_after: tuple[Count, ...] = ()
-    blocks: CountOrZero = 2
+    blocks: CountOrZero = 3
     """Rounds in which the second level's centres hear from their nearest peers."""
     shuffle: bool = True
     """Interleave the scales, so that each of a centre's two rows holds some of every scale."""
@@ -76,6 +76,11 @@ class SpatialCapsuleConfig(ShapeConfig):
     """Learn the logits that routing starts from."""
     pooling: Literal["capsules", "max"] = "capsules"
     """max replaces the clusters, capsules and decoder by max pooling and two dense layers."""
+    centre_votes: bool = True
+    """Each centre of the second level also names the class. A score joins their votes with the
+    capsule's length, and is a probability."""
+    mixing: Chance = 0.5
+    """The share of training shapes in which a ball of up to half the points is another shape's."""
     loss: Literal["softmax", "margin"] = "softmax"
     """On the class capsules' lengths: the cross-entropy of their softmax, or the published loss."""
     decoder: tuple[Count, ...] = (64, 128)
@@ -115,6 +120,7 @@ PRESETS = {
     "official": Settings(
         model=SpatialCapsuleConfig(
             scans=0,
+            bending=0,
             retrieval="scores",
             orientation="upright",
             centres=(512, 256),
@@ -128,6 +134,8 @@ PRESETS = {
             clusters=64,
             embedding=256,
             class_dim=32,
+            centre_votes=False,
+            mixing=0,
             loss="margin",
             decoder=(128, 256, 512),
             decoded_points=1024,

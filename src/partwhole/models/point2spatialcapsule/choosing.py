@@ -1,15 +1,17 @@
 """Choosing between the upright network and the one for any orientation."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from partwhole.data.kinds.shapes.standing import share_an_orientation
 from partwhole.data.source import sampled
 from partwhole.errors import log
 from partwhole.models.point2spatialcapsule import SpatialCapsuleConfig
+from partwhole.models.shapes import ShapeConfig
 from partwhole.seeding import CPU
 from partwhole.tasks.orientation import Oriented
 
 MOST_LOOKED_AT, SCANS_IN_ANY_ORIENTATION = 2000, 0.3
+USED_IN_ANY_ORIENTATION = "orientation", "aligned", "centres", "neighbours", "poses", "recipe"
 
 
 def oriented(config: SpatialCapsuleConfig, task: Oriented) -> SpatialCapsuleConfig:
@@ -34,9 +36,9 @@ def oriented(config: SpatialCapsuleConfig, task: Oriented) -> SpatialCapsuleConf
 
 def _upright_settings(config: SpatialCapsuleConfig) -> list[str]:
     """Those that were changed, as flags."""
-    names, usual = [field.name for field in fields(config)], SpatialCapsuleConfig()
+    shared, usual = {*vars(ShapeConfig()), *USED_IN_ANY_ORIENTATION}, SpatialCapsuleConfig()
     return [
         f"--model.{name.replace('_', '-')}"
-        for name in names[names.index("local") : names.index("recipe")]
-        if getattr(config, name) != getattr(usual, name)
+        for name, value in vars(config).items()
+        if name not in shared and value != getattr(usual, name)
     ]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.data.drawing import draw_clouds
+from partwhole.data.kinds.shapes.movements import mixed
 from partwhole.errors import SettingError
 from partwhole.figures import Figure, Sheet
 from partwhole.models.base import Task
@@ -60,7 +61,8 @@ class Point2SpatialCapsule(ShapeModel):
         return super().adapt(oriented(config, task), task)
 
     def __init__(self, config: SpatialCapsuleConfig, task: Task) -> None:
-        super().__init__(config, task, PROBABILITIES if config.pooling == "max" else LENGTHS)
+        gives_lengths = config.pooling == "capsules" and not config.centre_votes
+        super().__init__(config, task, LENGTHS if gives_lengths else PROBABILITIES)
         official, backend, ks = config.recipe == "official", task.backend, config.neighbours
         normals = 3 * self.clouds.normals
         self.first: nn.Module
@@ -84,6 +86,7 @@ class Point2SpatialCapsule(ShapeModel):
         else:
             self._build_capsules(second // 2)
             context = config.class_dim + config.embedding
+        self.votes = nn.Linear(second, self.wholes) if config.centre_votes else None
         if self.segments:
             self.segmenter = Segmenter(
                 second + context,
@@ -167,6 +170,14 @@ class Point2SpatialCapsule(ShapeModel):
         self, clouds: Tensor, wholes: Tensor | None = None, near: Neighbourhoods | None = None
     ) -> Seen:
         clouds, first, second = self.levels(clouds, near)
+        seen = self._pooled(clouds, first, second, wholes)
+        if self.votes is None:
+            return seen
+        votes = self.votes(second.features).float().log_softmax(2).mean(1)
+        return seen._replace(scores=((self._logits(seen.scores) + votes) / 2).softmax(1))
+
+    def _pooled(self, clouds: Tensor, first: Level, second: Level, wholes: Tensor | None) -> Seen:
+        """What the capsules say, without the centres' votes."""
         if self.config.pooling == "max":
             embedding = self.dense(second.features.max(1).values)
             scores, context = self.head(embedding).float().softmax(1), [embedding[:, None]]
@@ -194,16 +205,29 @@ class Point2SpatialCapsule(ShapeModel):
         return points
 
     def chances(self, scores: Tensor) -> Tensor:
-        return scores if self.config.pooling == "max" else (SHARPNESS * scores).softmax(1)
+        return self._logits(scores).softmax(1) if self.score_meaning == LENGTHS else scores
+
+    def _logits(self, pooled: Tensor) -> Tensor:
+        return (pooled + 1e-12).log() if self.config.pooling == "max" else SHARPNESS * pooled
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         wholes = self.true_wholes(batch)
         batch = self._with_dropped_points(intact := self.flawed(batch))
-        seen, losses = self.see(batch.inputs, wholes), {}
+        clouds, owners = self._mixed(batch.inputs, wholes)
+        near = neighbourhoods(self, clouds[..., :3])
+        clouds, first, second = self.levels(clouds, near)
+        seen, losses = self._pooled(clouds, first, second, wholes), {}
         if self.config.pooling == "max" or self.config.loss == "softmax":
-            total = self.softmax_loss(self.chances(seen.scores), wholes)
+            shares = seen.scores.new_zeros(seen.scores.shape).float()
+            shares.scatter_add_(1, owners, shares.new_full(owners.shape, 1 / owners.shape[1]))
+            total = self.softmax_loss(self._logits(seen.scores).softmax(1), shares)
         else:
             total = losses["margin"] = margin_loss(seen.scores, wholes) / self.wholes
+        if self.votes is not None:
+            truth = owners.gather(1, near.centres[:, : second.centres.shape[1]]).flatten()
+            votes = self.votes(second.features).flatten(0, 1)
+            losses["votes"] = F.cross_entropy(votes, truth, label_smoothing=0.1)
+            total = total + losses["votes"]
         if self.segments:
             total = total + self.point_loss(seen.point_logits, batch)
         elif self.config.pooling == "capsules" and self.config.reconstruction_weight:
@@ -211,6 +235,14 @@ class Point2SpatialCapsule(ShapeModel):
             chamfer = chamfer_distance(drawn, intact.inputs[..., :3], self.task.backend).mean()
             total, losses["chamfer"] = total + self.config.reconstruction_weight * chamfer, chamfer
         return {"loss": total, **losses}
+
+    def _mixed(self, clouds: Tensor, wholes: Tensor) -> tuple[Tensor, Tensor]:
+        """The clouds, and the class of the shape that each point is from."""
+        owners = wholes[:, None].expand(clouds.shape[:2])
+        if self.segments or not self.config.mixing:
+            return clouds, owners
+        clouds, is_foreign = mixed(clouds, self.config.mixing)
+        return clouds, owners.roll(1, 0).where(is_foreign, owners)
 
     def _with_dropped_points(self, batch: Batch) -> Batch:
         if not self.config.point_dropout:

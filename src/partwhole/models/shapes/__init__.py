@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from partwhole.bounds import Chance
+from partwhole.bounds import AmountOrZero, Chance
 from partwhole.optim import Recipe
 
 
@@ -16,7 +16,9 @@ class ShapeConfig:
     parts that ever share a shape are of one category."""
     scans: Chance | None = None
     """The share of training shapes that lose points as a real scan does. Half as many get noise,
-    and half as many stray points. By default 0.1, or 0.3 for shapes in any orientation."""
+    and half as many stray points. By default 0.05, or 0.3 for shapes in any orientation."""
+    bending: AmountOrZero = 0.05
+    """How far two slow waves typically move a training shape's points, as a share of its radius."""
     retrieval: Literal["chances", "scores"] = "chances"
     """What search compares: the direction of the classes' chances, or as published, the scores."""
 

@@ -10,14 +10,15 @@ from torch import Tensor
 
 from partwhole.data import Batch, Source
 from partwhole.data.kinds.shapes import ShapeKind
-from partwhole.data.kinds.shapes.movements import as_scanned
+from partwhole.data.kinds.shapes.movements import as_scanned, bent
 from partwhole.errors import SettingError
 from partwhole.models.base import Inference, Model, Task
 from partwhole.ops.points import farthest_points
+from partwhole.tasks.orientation import Oriented
 from partwhole.tasks.retrieve import Retrieve
 from partwhole.tasks.segment import Segment
 
-USUAL_SCANS = 0.1
+USUAL_SCANS = 0.05
 SHARES = "A score is the share of a shape's points that a part has."
 
 
@@ -68,7 +69,9 @@ class ShapeModel(Model):
         return farthest_points(clouds[..., :3], count, self.task.backend, start=start)
 
     def flawed(self, batch: Batch) -> Batch:
-        """With some of its shapes as a scanner might have seen them."""
+        """With its shapes a little bent, and some as a scanner might have seen them."""
+        if self.config.bending:
+            batch = batch._replace(inputs=bent(batch.inputs, self.config.bending))
         if not self.config.scans:
             return batch
         return self.with_rows(batch, *as_scanned(batch.inputs, self.config.scans))
@@ -84,11 +87,12 @@ class ShapeModel(Model):
         return scores
 
     def softmax_loss(self, probabilities: Tensor, wholes: Tensor) -> Tensor:
+        """`wholes` are classes, or each one's share."""
         return F.cross_entropy((probabilities + 1e-12).log(), wholes, label_smoothing=0.1)
 
     def true_wholes(self, batch: Batch) -> Tensor:
-        assert batch.labels is not None
-        return self.categories[batch.labels[:, 0]] if self.segments else batch.labels
+        assert batch.labels is not None and isinstance(self.task, Oriented)
+        return self.task.wholes(batch.labels)
 
     def point_loss(self, logits: Tensor | None, batch: Batch) -> Tensor:
         assert logits is not None and batch.labels is not None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from partwhole.data.kinds.base import Disturbance
@@ -14,7 +15,7 @@ from partwhole.ops.points import take
 
 CAMERA_DISTANCE, STRAY_REACH = 3, 1.2
 """In radii of the shape."""
-POINTS_PER_PIXEL = 4
+POINTS_PER_PIXEL, WAVENUMBER = 4, 1.5
 
 Ranking = Callable[[Tensor], Tensor]
 """It gives a number to each point of each cloud. The points with the highest are lost first."""
@@ -32,6 +33,37 @@ def turned_by(clouds: Tensor, degrees: float) -> Tensor:
 def tumbled(clouds: Tensor, degrees: float | None = None) -> Tensor:
     """Each cloud turned about a random axis: by so much, or else into a random orientation."""
     return rotated(clouds, random_rotations(len(clouds), degrees and math.radians(degrees)))
+
+
+def bent(clouds: Tensor, amount: float) -> Tensor:
+    """p + a sin(k·p + φ), twice over. Normals follow by the inverse transpose of the Jacobian."""
+    points, normals = clouds[..., :3], clouds[..., 3:]
+    for way, wave, phase in torch.randn(2, 3, len(clouds), 1, 3).to(clouds):
+        way, wave = amount * way, WAVENUMBER * wave
+        angles = (points * wave).sum(2, keepdim=True) + math.tau * phase[..., :1]
+        if normals.shape[2]:
+            slope = wave * angles.cos()
+            along, volume = ((way * each).sum(2, keepdim=True) for each in (normals, slope))
+            normals = F.normalize((1 + volume) * normals - along * slope, dim=2)
+        points = points + way * angles.sin()
+    return torch.cat([points, normals], 2)
+
+
+def mixed(clouds: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """In this share of the clouds, up to half of the points, those nearest one of them, give way
+    to as many of the cloud before. Also gives which points those are.
+
+    This is PointCutMix-K, by Zhang and others (2022).
+    """
+    count, device = clouds.shape[1], clouds.device
+    points, others = clouds[..., :3], clouds.roll(1, 0)
+    middle = take(points, torch.randint(count, (len(clouds), 1)).to(device))
+    own, theirs = (
+        take(each, (each[..., :3] - middle).square().sum(2).argsort(1)) for each in (clouds, others)
+    )
+    amounts = 1 - torch.rand(len(clouds), 1).to(device) / share
+    is_foreign = torch.arange(count, device=device) < amounts * count / 2
+    return theirs.where(is_foreign[..., None], own), is_foreign
 
 
 def with_noise(clouds: Tensor, deviation: float | Tensor) -> Tensor:
