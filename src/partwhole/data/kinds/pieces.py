@@ -35,7 +35,7 @@ class PieceSurvey(ImageSurvey):
 
     def copies(self) -> Array:
         """A piece with a small fault is no copy of a good one."""
-        blocks = image_blocks(self.collection, self.size, alpha=False)
+        blocks = image_blocks(self.collection, self.size, alpha=False, depth=self.depth)
         pairs = grainy_copies(
             torch.cat([torch.from_numpy(b["pixels"]).float().mean(1) for b in blocks])
         )

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from partwhole.data.collection import Array, Collection, Item
+from partwhole.data.readers.dicom import dicom_identity
 from partwhole.data.readers.images import PICTURES
-from partwhole.data.readers.medical import dicom_identity
 
 WHO = ("patient", "study")
 

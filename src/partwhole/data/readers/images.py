@@ -11,15 +11,15 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from partwhole.data.collection import Array
-from partwhole.data.readers import medical
+from partwhole.data.readers import dicom, tiff
 
 # The content decides which of these reads a file. Naming them keeps Pillow's other readers, one of
 # which starts Ghostscript, away from files that are only named like images.
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-PICTURES = frozenset(
-    f".{suffix}"
-    for suffix in "png jpg jpeg jpe jfif bmp gif tif tiff webp pbm pgm pnm ppm".split()  # noqa: SIM905
-)
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
+PICTURES = frozenset({
+    ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif",
+    ".jp2", ".j2k", ".jpx", ".pbm", ".pgm", ".pnm", ".ppm",
+})  # fmt: skip
 SUFFIXES = PICTURES | {".dcm", ".dicom"}
 MOST_PIXELS = 2**28
 PILLOW_ERRORS = (
@@ -27,6 +27,7 @@ PILLOW_ERRORS = (
     LookupError,
     TypeError,
     EOFError,
+    RuntimeError,
     struct.error,
     Image.DecompressionBombError,
 )
@@ -37,10 +38,11 @@ ORIENTATIONS = {
     2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1),
     5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1),
 }  # fmt: skip
+AS_STORED = 0, 1, 1
 
 
 def _format_of(start: bytes) -> str | None:
-    if start[128:132] == b"DICM":
+    if dicom.is_dicom(start):
         return "DICOM"
     Image.init()
     return next((name for name in FORMATS if Image.OPEN[name][1](start) is True), None)  # type: ignore[misc]
@@ -73,11 +75,15 @@ def require_size(height: int, width: int) -> None:
 def _orientation(image: Image.Image) -> tuple[int, int, int]:
     """Pillow turns a TIFF itself, and would decode a whole PNG to look for a late tag."""
     tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    return (0, 1, 1) if image.format == "TIFF" else ORIENTATIONS.get(tag or 1, (0, 1, 1))
+    return AS_STORED if image.format == "TIFF" else ORIENTATIONS.get(tag or 1, AS_STORED)
 
 
 def _upright(pixels: Array, image: Image.Image) -> Array:
-    transposed, down, across = _orientation(image)
+    return _turned(pixels, _orientation(image))
+
+
+def _turned(pixels: Array, orientation: tuple[int, int, int]) -> Array:
+    transposed, down, across = orientation
     return (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across]
 
 
@@ -87,8 +93,8 @@ def image_size(content: Path | Array) -> tuple[int, int] | None:
         if isinstance(content, Path):
             with content.open("rb") as file:
                 if (kind := _format_of(file.read(132))) == "DICOM":
-                    return medical.dicom_size(file)
-                if kind and (kind != "TIFF" or _is_plain_tiff(file)):
+                    return dicom.dicom_size(file)
+                if kind and (kind != "TIFF" or _is_one_page(file)):
                     image = _opened(file, kind)
                     return image.size if _orientation(image)[0] else (image.height, image.width)
         height, width, _ = read_pixels(content).shape
@@ -96,15 +102,23 @@ def image_size(content: Path | Array) -> tuple[int, int] | None:
     return None
 
 
-def _is_plain_tiff(file: BinaryIO) -> bool:
-    """Whether Pillow keeps all of it: one page, of 8 bits or of one channel."""
-    try:
+def _is_one_page(file: BinaryIO) -> bool:
+    """Whether Pillow can tell a TIFF's size."""
+    with suppress(*PILLOW_ERRORS):
         image: Any = _opened(file, "TIFF")
-        bits = np.atleast_1d(image.tag_v2.get(ExifTags.Base.BitsPerSample, 1))
-        has_all = image.n_frames == 1 and len(bits) == Image.getmodebands(image.mode)
-    except PILLOW_ERRORS:
-        return False
-    return has_all and bool(len(bits) == 1 or bits.max() <= 8)
+        return bool(image.n_frames == 1)
+    return False
+
+
+def image_depth(content: Path | Array) -> int | None:
+    """How many bits span a file's range. None if its values have units, or it does not tell."""
+    with suppress(OSError, ValueError, *PILLOW_ERRORS):
+        if isinstance(content, Path):
+            with content.open("rb") as file:
+                if (kind := _format_of(file.read(132))) == "DICOM":
+                    return dicom.dicom_depth(file)
+                return (16 if _opened(file, kind).mode[0] in "IF" else 8) if kind else None
+    return None
 
 
 def pixels_of(image: Image.Image, *, alpha: bool = False) -> Array:
@@ -162,16 +176,20 @@ def channels_last(array: Array, own: tuple[int, int, int] | None = None) -> Arra
 
 
 def read_pixels(
-    content: Path | Array, *, alpha: bool = False, own: tuple[int, int, int] | None = None
+    content: Path | Array,
+    *,
+    alpha: bool = False,
+    own: tuple[int, int, int] | None = None,
+    depth: int | None = None,
 ) -> Array:
     """Raises ValueError or OSError, with the reason, if it cannot.
 
     An array's fourth channel may be anything, unless the shape that is a model's `own` is that of
-    a picture, and it is the opacity.
+    a picture, and it is the opacity. A DICOM file without units is brought to `depth` bits.
     """
     if isinstance(content, Path):
         with content.open("rb") as file:
-            pixels = _read_file(file, alpha)
+            pixels = _read_file(file, alpha, depth)
     else:
         pixels = channels_last(content, own)
         is_rgba = own and own[2] in (1, 3) and pixels.shape[2] == 4 and pixels.dtype == np.uint8
@@ -182,22 +200,43 @@ def read_pixels(
     return pixels
 
 
-def _read_file(file: BinaryIO, alpha: bool) -> Array:
+def _read_file(file: BinaryIO, alpha: bool, depth: int | None) -> Array:
     start = file.read(132)
     if (kind := _format_of(start)) is None:
         raise ValueError("is not an image of a known type" if start else "is empty")
     if kind == "DICOM":
-        return flattened(medical.read_dicom(file, require_size), alpha=alpha)
-    if kind == "TIFF" and not _is_plain_tiff(file):
-        pixels, has_alpha = medical.read_tiff(file, require_size)
-        return flattened(pixels, alpha=alpha) if has_alpha or pixels.shape[2] in (1, 3) else pixels
+        return flattened(dicom.read_dicom(file, require_size, depth), alpha=alpha)
     try:
+        if kind == "TIFF":
+            return _read_tiff(file, alpha)
         image = _opened(file, kind)
+        if kind == "JPEG2000" and (deep := _read_deep_jpeg_2000(file)) is not None:
+            return flattened(deep, alpha=alpha)
         if kind == "PNG" and (start[24] == 16 or "transparency" in image.info):
             return _upright(flattened(_read_exact_png(file), alpha=alpha), image)
         return pixels_of(image, alpha=alpha)
     except PILLOW_ERRORS as error:
         raise ValueError(f"is a {kind} file that cannot be read ({error})") from error
+
+
+def _read_tiff(file: BinaryIO, alpha: bool) -> Array:
+    page, pixels, has_alpha, orientation = tiff.read_tiff(file, require_size)
+    if pixels is None:
+        (image := _opened(file, "TIFF")).seek(page)
+        if image.mode not in ("RGBA", "LA") or tiff.is_opacity(np.asarray(image)[..., -1]):
+            return pixels_of(image, alpha=alpha)
+        pixels = np.asarray(image)
+    pixels = _turned(pixels, ORIENTATIONS.get(orientation, AS_STORED))
+    return flattened(pixels, alpha=alpha) if has_alpha or pixels.shape[2] in (1, 3) else pixels
+
+
+def _read_deep_jpeg_2000(file: BinaryIO) -> Array | None:
+    """Pillow keeps 8 bits of deep colour, and stretches 12 bits of grey to 16."""
+    import imagecodecs
+
+    file.seek(0)
+    pixels = np.atleast_3d(imagecodecs.jpeg2k_decode(file.read()))
+    return pixels if pixels.itemsize > 1 else None
 
 
 def read_reduced_jpeg(

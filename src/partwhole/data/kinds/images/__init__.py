@@ -36,6 +36,7 @@ class ImageKind(GridKind):
 
     noun = "images"
     suffixes = SUFFIXES
+    columns = ("path", "pixels")
     options = ("size", "augment", "alpha", "ink")
     shows_objects = has_hidden_copies = True
     movements = SMALL_MOVEMENTS
@@ -58,6 +59,8 @@ class ImageKind(GridKind):
     limits: Limits | None = field(default=None, compare=False)
     given: Sequence[int] | None = field(default=None, compare=False)
     """The shape of the training images, if they came as arrays of one shape."""
+    depth: int | None = field(default=None, compare=False)
+    """The number of bits that a DICOM file is brought to, unless its values have units."""
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -107,6 +110,9 @@ class ImageKind(GridKind):
     ) -> Collection:
         return replace(collection, items=with_patients(collection.items))
 
+    def known(self, classes: Sequence[str]) -> Known:
+        return Known(classes, math.prod(self.given) if self.given else None)
+
     def content(self, value: Any) -> Path | Array:
         return as_content(value, alpha=self.alpha)
 
@@ -142,6 +148,7 @@ class ImageKind(GridKind):
             alpha=self.alpha,
             whites_of=None if self.levels else self._whites,
             channels=self.channels,
+            depth=self.depth,
         ):
             if (found := block["pixels"].shape[1]) != self.channels and {found, self.channels} != {
                 1,

@@ -107,13 +107,15 @@ def image_blocks(
     survey: bool = False,
     whites_of: Whites | None = None,
     channels: int | None = None,
+    depth: int | None = None,
 ) -> Iterator[Decoded]:
     """A survey's blocks describe the images, and the others hold their `pixels`.
 
     Files get both from one decoding, which is cached. Arrays whose values are those of bytes, on a
     scale up to their whites, become bytes, so that they are resized exactly as a file would be.
     """
-    read = partial(read_pixels, alpha=alpha, own=(*size, channels) if channels else None)
+    own = (*size, channels) if channels else None
+    read = partial(read_pixels, alpha=alpha, own=own, depth=depth)
 
     def decode(item: Item) -> Decoded:
         block = read(item.content)[None]
@@ -122,7 +124,7 @@ def image_blocks(
         )
 
     if collection.has_files:
-        recipe = f"image 3 {size} {alpha}"
+        recipe = f"image 4 {size} {alpha} {depth}"
         yield from _runs(decode_all(collection, decode, recipe, keep=survey), "pixels")
         return
     arrays = iter(read_each(collection, lambda array: {"all": read(array)[None]}))

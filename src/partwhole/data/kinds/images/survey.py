@@ -1,9 +1,11 @@
 """What one pass over some images finds, and the preprocessing that suits them."""
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -18,25 +20,34 @@ from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.groups import components
 from partwhole.data.leakage.likeness import picture_likenesses
 from partwhole.data.leakage.signatures import Signatures
-from partwhole.data.readers.images import image_size
+from partwhole.data.readers.images import image_depth, image_size
 from partwhole.data.units import limits_of
 from partwhole.errors import DataError, SettingError
 from partwhole.settings import DataSettings
 
 LARGEST_DEFAULT_AREA = 64 * 64
 SIZES_READ = 1000
-LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".gif")
+LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".gif", ".avif", ".jp2")
 FEWEST_PIXELS = 16
 """Smaller images look alike by chance, and are copies only if they are equal."""
 COLOURS = {1: "grey", 3: "colour"}
 
 
+def _some(collection: Collection) -> list[Path | Array]:
+    pool = collection.indices("train") or range(len(collection))
+    some = heapq.nsmallest(SIZES_READ, pool, key=collection.digests.__getitem__)
+    return [collection.items[at].content for at in some]
+
+
+def usual_depth(collection: Collection) -> int:
+    """The commonest number of bits in the training split."""
+    depths = Counter(filter(None, map(image_depth, _some(collection))))
+    return max(depths, key=lambda depth: (depths[depth], depth), default=16)
+
+
 def usual_size(collection: Collection, area: int = LARGEST_DEFAULT_AREA) -> tuple[int, int]:
     """The median size in the training split, shrunk in proportion to at most this area."""
-    pool = sorted(
-        collection.indices("train") or range(len(collection)), key=collection.digests.__getitem__
-    )
-    sizes = [size for at in pool[:SIZES_READ] if (size := image_size(collection.items[at].content))]
+    sizes = [*filter(None, map(image_size, _some(collection)))]
     typical = np.median(sizes or [THUMBNAIL], axis=0)
     shrink = min(1, math.sqrt(area / typical.prod()))
     height, width = (max(1, round(side * shrink)) for side in typical)
@@ -63,7 +74,10 @@ class ImageSurvey(Survey):
         self.keys = np.empty(len(collection), np.uint64)
         self.contrasts = np.empty(len(collection), np.float32)
         self.tints = np.empty((len(collection), 3), np.float32)
-        for block in image_blocks(collection, self.size, alpha=settings.alpha, survey=True):
+        self.depth = usual_depth(collection) if collection.has_files else None
+        for block in image_blocks(
+            collection, self.size, alpha=settings.alpha, survey=True, depth=self.depth
+        ):
             start, types = len(self.types), block["type"]
             self.types += [types.dtype] * len(types)
             for name in "shapes", "ranges", "keys", "thumbnails", "tints", "contrasts":
@@ -110,6 +124,7 @@ class ImageSurvey(Survey):
             counts = " and ".join(map(str, sorted(channels)))
             raise DataError(
                 f"{self.collection.name} mixes images of {counts} channels. Give them one number."
+                + " Or keep every fourth band: pass --data.alpha" * (max(channels) == 4)
             )
         augment = self.settings.augment or (
             "place" if self.has_layers else suitable_augment(self.thumbnails, train)
@@ -131,6 +146,7 @@ class ImageSurvey(Survey):
             ink=self.settings.ink,
             faintest=self._faintest(),
             limits=limits,
+            depth=self.depth,
             given=shapes.pop() if len(shapes) == 1 else None,
         )
 
