@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import torch
 import trays
 from PIL import Image
@@ -186,9 +187,22 @@ def exposed(image, random):
     return (lit + random.normal(0, 15, image.shape)).clip(0, 255).astype(np.uint8)
 
 
-def write_named(root, files):
-    """From a dict of images by their paths below `root`."""
-    for name, image in files.items():
-        Path(root, name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.ascontiguousarray(image)).save(Path(root, name))
+def write_files(root, files):
+    """From a dict of images, texts or bytes by their paths below `root`."""
+    for name, content in files.items():
+        (path := Path(root, name)).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, np.ndarray):
+            Image.fromarray(np.ascontiguousarray(content)).save(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
     return root
+
+
+def write_dicom(path, pixels, kind="MONOCHROME2", bits=12, **tags):
+    dataset = pydicom.Dataset()
+    dataset.SOPClassUID = pydicom.uid.CTImageStorage
+    dataset.set_pixel_data(pixels, kind, bits)
+    dataset.update(tags)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+    return Path(path)

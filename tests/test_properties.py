@@ -15,8 +15,8 @@ from samples import (
     tiny_data,
     train_tiny,
     waves,
+    write_files,
     write_folder,
-    write_named,
 )  # fmt: skip
 from scipy.stats import binom
 from sklearn.model_selection import ShuffleSplit, cross_val_score
@@ -42,7 +42,7 @@ def turned(image, random):
 
 
 def table(x, y, **columns):
-    write_named("files", {f"{at}.png": image for at, image in enumerate(x)})
+    write_files("files", {f"{at}.png": image for at, image in enumerate(x)})
     rows = zip([f"files/{at}.png" for at in range(len(x))], y, *columns.values(), strict=True)
     lines = [("path", "label", *columns), *rows]
     Path("t.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
@@ -51,7 +51,7 @@ def table(x, y, **columns):
 
 def named(x, y):
     names = (f"{y[at]}/piece{at // SHOTS:02}_{at % SHOTS}.png" for at in range(len(x)))
-    return write_named("d", dict(zip(names, x, strict=True)))
+    return write_files("d", dict(zip(names, x, strict=True)))
 
 
 def assert_chance(accuracy, pieces):

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -72,18 +73,31 @@ def listed(lines: Sequence[str], most: int = 10) -> str:
     return "\n".join(f"  {line}" for line in [*lines[:most], *more])
 
 
+def offered(setting: str, values: Iterable[object]) -> str:
+    """A data flag with each of these values, ready to paste."""
+    flag = f"--data.{setting.replace('_', '-')}"
+    return listed([f"{flag} {shlex.quote(str(value))}" for value in values], 6)
+
+
+def leave_out(names: Sequence[str], why: str) -> None:
+    """Warn of what is not read. The message has a few of the names, and `inspect` gets them all."""
+    if names:
+        told = f"Left out {len(names):,} {why}"
+        log.warning("%s\n%s", told, listed(names, 3), extra={"told": told, "items": [*names]})
+
+
 @contextmanager
-def taken_warnings() -> Iterator[list[str]]:
-    """Take the library's warnings, instead of showing them."""
-    messages = []
+def taken_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Take the library's warnings, instead of showing them. `log.handle` gives one back."""
+    records = []
 
     def take(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:
-            messages.append(record.getMessage())
+            records.append(record)
         return record.levelno < logging.WARNING
 
-    log.addFilter(take)
+    log.filters.insert(0, take)
     try:
-        yield messages
+        yield records
     finally:
         log.removeFilter(take)

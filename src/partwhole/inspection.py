@@ -1,5 +1,6 @@
 """What would be read from some data, and what looks wrong with it."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +16,7 @@ from partwhole.data import Kind, Source, Split
 from partwhole.data.checks import Checked, check_data
 from partwhole.data.leakage.groups import sets_of
 from partwhole.data.splits import Ties
+from partwhole.data.usable import labelled_part
 from partwhole.datasets import Data
 from partwhole.datasets.detection import open_as_one_of
 from partwhole.errors import DataError, taken_warnings
@@ -33,20 +35,27 @@ def inspect_data(data: Data, settings: DataSettings, seed: int, out: Path | None
         collection, kind = open_as_one_of(data, None, settings)
     checked = check_data(collection, kind, replace(settings, skip_bad=True))
     collection = checked.collection
-    problems = [*_problems(checked), *(_problem("layout", message) for message in warned)]
-    train, sizes = list(range(len(collection))), {}
+    problems = [*_problems(checked), *map(_of_warning, warned)]
+    usable, train, sizes = checked, list(range(len(collection))), {}
     try:
-        split = checked.split(seed, stratify=True)
-    except DataError as error:
-        problems.append(_problem("split", str(error)))
-    else:
-        train, (shared, leaks) = split.train, _leaks(checked, split)
+        with taken_warnings():
+            if (labelled := labelled_part(collection, settings)) is not collection:
+                usable = check_data(labelled, kind, settings)
+        train = list(range(len(labelled)))
+        split = usable.split(seed, stratify=True)
+        train, (shared, leaks) = split.train, _leaks(usable, split)
         sizes = {"train": len(train), "validation": len(split.validation), "test": len(split.test)}
         sizes |= {"crossing": shared, "left_out": len(split.unused)}
         problems += leaks
-    preprocessing = checked.survey.fitted(train)
+        labelled.require_classes(labelled.subset(labelled.indices("train")).classes)
+    except DataError as error:
+        problems.append(_problem("split", str(error)))
+    preprocessing, account = usable.survey.fitted(train), collection.account
     counts = Counter(name for item in collection.items for name in item.labels)
     facts = {
+        "layout": account.layout,
+        "files": [*account.files],
+        "columns": {**account.columns},
         "count": len(collection),
         "distinct": len(set(collection.digests)),
         "unique": len(collection) - sum(len(members) - 1 for members in checked.copy_sets),
@@ -68,6 +77,13 @@ def _problem(kind: str, message: str, items: list[str] | None = None) -> dict[st
     return {"kind": kind, "message": message, "items": items or []}
 
 
+def _of_warning(record: logging.LogRecord) -> dict[str, Any]:
+    """What was left out is named in full."""
+    if "items" in (own := vars(record)):
+        return _problem("left out", own["told"].removesuffix(":"), own["items"])
+    return _problem("layout", record.getMessage())
+
+
 def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
     collection, conflicts = checked.collection, checked.conflicts
     for name, reason in checked.unreadable.items():
@@ -85,7 +101,9 @@ def _problems(checked: Checked) -> Iterator[dict[str, Any]]:
             )
     counts = Counter(name for item in collection.items for name in item.labels)
     if counts and (bare := [item.name for item in collection.items if item.label is None]):
-        yield _problem("unlabelled", "These have no class, and the others have.", bare)
+        yield _problem("unlabelled", "These have no class, so a classifier leaves them out.", bare)
+    if not counts and collection.account.doubt:
+        yield _problem("no labels", collection.account.doubt)
     if rare := [name for name, count in counts.items() if count < FEWEST_IN_A_CLASS]:
         message = f"These classes have under {FEWEST_IN_A_CLASS} items, too few to be scored."
         yield _problem("rare classes", message, rare)

@@ -1,6 +1,8 @@
 """How much memory there is to use."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -32,3 +34,16 @@ def require_room(size: int, what: str) -> None:
             "free "
             "memory.\nSave the items as files in a folder, which is read a batch at a time."
         )
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Listing data makes an object for each item, and the collector would go over them all, and
+    over torch's, again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -28,19 +28,34 @@ class Reading:
 
     class_depth: Count | None = None
     """How many levels of folders name a class. Deeper folders are groups that splits keep whole."""
+    layout: Literal["folders", "tables", "names", "wide", "long"] | None = None
+    """Whether a folder's classes come from its folders, its tables or its files' names. Or whether
+    a table has a signal on each row (wide), or one moment (long)."""
+    table: str | None = None
+    """Which of a folder's tables to read, or which sheet of a workbook."""
+    folder: str | None = None
+    """Which folder holds a table's files, where several have files of those names."""
     path_column: str | None = None
     """The column of a table that holds the files, if its name is not a usual one."""
     text_column: str | None = None
     """The column that holds the texts."""
     label_column: str | None = None
-    """The column that holds the labels."""
+    """The column that holds the labels: a name, a number from 1, last, or none. For a column of
+    zeros and ones for each class, a range such as cat:dog."""
+    split_column: str | None = None
+    """The column that says train, val or test, or none."""
     group_column: str | None = None
     """The column, such as a patient's number, whose groups splits keep whole."""
     step_columns: tuple[str, ...] | None = None
     """The columns that hold a signal: names, numbers from 1, ranges such as t0:t99, or all."""
+    window: Count | None = None
+    """How many rows of a log make one signal."""
     label_separator: str | None = None
-    """The marks that part several labels in a cell, such as , or none. By default ; and |, and a
-    comma where the labels show that it does."""
+    """The marks that part several labels in a cell, such as , or space or none. By default ; and |,
+    and a comma or a space where the labels show that it does."""
+    missing_labels: tuple[str, ...] | None = None
+    """The labels that stand for no class, or none. By default NA and the like in a table, and -1 or
+    unknown in a held-out split."""
     label_case: Literal["keep", "fold"] | None = None
     """Whether labels that differ only in letter case are different classes (keep), or one."""
     encoding: str | None = None
@@ -49,6 +64,8 @@ class Reading:
     """Take measurements whose values are far larger or smaller than those of the training split."""
     skip_bad: bool = False
     """Leave out the files that cannot be read, and count them, instead of stopping."""
+    skip_unknown: bool = False
+    """The same for the held-out items of a class that training does not have."""
 
 
 READING = tuple(vars(Reading()))

@@ -29,7 +29,7 @@ from sklearn.utils.validation import (
 
 from partwhole import api
 from partwhole.data import KINDS, Array
-from partwhole.data.layouts.arrays import label_names
+from partwhole.data.layouts.array_labels import label_names
 from partwhole.datasets import open_data
 from partwhole.errors import DataError
 from partwhole.evaluation.summary import COUNTS

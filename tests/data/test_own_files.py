@@ -5,12 +5,11 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-import pydicom
 import pytest
 import tifffile
 import torch
 from PIL import Image, ImageDraw, ImageOps
-from samples import same_weights, shapes, train_tiny, write_folder
+from samples import same_weights, shapes, train_tiny, write_dicom, write_folder
 
 import partwhole as pw
 from partwhole import machine
@@ -21,16 +20,6 @@ from partwhole.datasets import open_data, open_inputs
 from partwhole.settings import DataSettings
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (6, 9, 3), np.uint16)
-
-
-def write_dicom(path, pixels, kind="MONOCHROME2", **tags):
-    dataset = pydicom.Dataset()
-    dataset.SOPClassUID = pydicom.uid.CTImageStorage
-    dataset.set_pixel_data(pixels, kind, 12)
-    dataset.update(tags)
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    dataset.save_as(path, enforce_file_format=True)
-    return Path(path)
 
 
 def test_deep_colour_keeps_its_16_bits():
@@ -233,7 +222,7 @@ def test_inspect_finds_each_kind_of_problem():
         "conflict": ["1.png", "0.png"],
         "copies": ["1.png", "0.png"],
         "near copies": ["1.png", "again.jpg"],
-        "layout": [],
+        "left out": ["notes.doc"],
         "leak": ["1.png"],
     }
     assert "&lt;b&gt; (15)" in Path("sheet.html").read_text()

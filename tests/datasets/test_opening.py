@@ -38,10 +38,10 @@ def test_clutter_is_ignored_and_other_files_are_reported(tmp_path, caplog):
 
 
 def test_deeper_folders_need_a_depth(tmp_path):
-    root = write_folder(tmp_path / "d", IMAGES[:2], ["greek/alpha", "greek/beta"])
-    with pytest.raises(DataError, match=r"(?s)'greek' .*depth 1.*'greek/alpha' \(one of 2"):
+    root = write_folder(tmp_path / "d", IMAGES[:3], ["greek/alpha", "greek/beta", "latin/a"])
+    with pytest.raises(DataError, match=r"(?s)'greek' .*depth 1.*'greek/alpha' \(one of 3"):
         labels(root)
-    assert labels(root, class_depth=2) == ["greek/alpha", "greek/beta"]
+    assert labels(root, class_depth=2) == ["greek/alpha", "greek/beta", "latin/a"]
     assert open_data(root, ImageKind, DataSettings(class_depth=1)).items[1][2:5] == (
         "greek",
         "train",
@@ -74,7 +74,7 @@ def test_a_dataset_lends_its_class_names():
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"images": IMAGES}, "holds the arrays images"),
+        ({"a": IMAGES, "b": IMAGES}, "holds the arrays a, b"),
         ({"x": IMAGES, "x_train": IMAGES}, "Expected either"),
         ({"x": IMAGES, "y": [1, 2]}, "6 items in x, but 2 labels"),
         ({"x": IMAGES, "y": np.full(6, 0.5)}, "row 0 is 0.5"),

@@ -8,7 +8,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
-from samples import TINY, exposed, noise, sentences, train_tiny, waves, write_folder, write_named
+from samples import TINY, exposed, noise, sentences, train_tiny, waves, write_files, write_folder
 
 import partwhole as pw
 from partwhole.cli import main
@@ -47,7 +47,7 @@ def as_of_format_3(path):
         lambda: (X[::-1], Y[::-1]),
         lambda: (np.stack([X / 255] * 3, 3), Y),
         lambda: write_folder(Path("d"), X, Y),
-        lambda: write_named("d", {f"{y}/{at}.bmp": X[at] for at, y in enumerate(Y)}),
+        lambda: write_files("d", {f"{y}/{at}.bmp": X[at] for at, y in enumerate(Y)}),
         lambda: {"x_test": X, "y_test": Y},
     ],
 )
@@ -65,7 +65,7 @@ def test_pictures_saved_again_as_jpeg_are_known():
     x, y = noise(60, 64, coarse=10)
     run = train_tiny("cnn", (x, y))
     smaller = (np.asarray(Image.fromarray(image).resize((48, 48))) for image in x)
-    write_named("d", {f"{y[at]}/{at}.jpg": image for at, image in enumerate(smaller)})
+    write_files("d", {f"{y[at]}/{at}.jpg": image for at, image in enumerate(smaller)})
     assert counts(run.evaluate("d")) == (9, 51)
 
 
@@ -229,9 +229,9 @@ def test_signals_are_known_in_another_gain_and_texts_in_other_punctuation():
 
 def test_crops_and_further_shots_are_told_from_the_runs_own_pictures():
     (x, y), random = noise(60, 48, coarse=10), np.random.default_rng(0)
-    run = train_tiny("cnn", write_named("d", {f"{y[n]}/piece{n}_0.png": x[n] for n in range(60)}))
+    run = train_tiny("cnn", write_files("d", {f"{y[n]}/piece{n}_0.png": x[n] for n in range(60)}))
     assert run.evaluate((x[:, 3:-2, 2:-3], y))["count"] < 15
-    write_named(
+    write_files(
         "later", {f"{y[n]}/piece{n}_1.png": exposed(np.roll(x[n], 2, 0), random) for n in range(60)}
     )
     scores = run.evaluate("later")

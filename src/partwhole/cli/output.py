@@ -63,6 +63,9 @@ def describe_export(facts: Mapping[str, Any]) -> str:
 def describe_data(facts: Mapping[str, Any], data: str) -> str:
     split, root = facts["split"], f"{Path(data)}{os.sep}"
     rows = {
+        "layout": facts["layout"],
+        "files": _some(facts["files"], root),
+        "columns": "; ".join(f"{role}: {name}" for role, name in facts["columns"].items()),
         "items": f"{facts['count']:,}: {facts['distinct']:,} distinct, "
         f"{facts['unique']:,} counting near copies once",
         "groups": facts["groups"] and f"{facts['groups']:,}",
@@ -85,7 +88,11 @@ def describe_data(facts: Mapping[str, Any], data: str) -> str:
             _some(problem["items"], root) + ": " * bool(problem["items"]) + problem["message"]
             for problem in found
         ]
-        lines += [f"\n{kind.capitalize()}: {len(found):,}", listed(told, 5)]
+        if kind == "left out":
+            told = [f"{own['message'][9:]}\n  {_some(own['items'], root)}" for own in found]
+        told = [own.replace("\n", "\n  ") for own in told]
+        most = len(told) if kind in ("left out", "layout") else 5
+        lines += [f"\n{kind.capitalize()}: {len(found):,}", listed(told, most)]
     return "\n".join(lines if facts["problems"] else [*lines, "\nNo problems found."])
 
 

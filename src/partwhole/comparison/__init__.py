@@ -13,6 +13,7 @@ from partwhole.comparison.trials import Trials
 from partwhole.comparison.verdict import summarise
 from partwhole.comparison.writing import write_results
 from partwhole.data.checks import check_data
+from partwhole.data.usable import labelled_part
 from partwhole.datasets import Data
 from partwhole.datasets.detection import open_as_one_of
 from partwhole.errors import Interrupted, RunError, SettingError, unknown
@@ -57,6 +58,7 @@ def compare(
     written = [models] if isinstance(models, str) else models
     reading = updated(DataSettings(), (config or {}).get("data", {}))
     collection, kind = open_as_one_of(data, kinds_for(written), reading)
+    collection = labelled_part(collection, reading)
     entrants = choose_entrants(written, kind, collection)
     checked = check_data(collection, kind, reading)
     checked.collection.learnable_classes()

@@ -6,27 +6,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwhole.data.split_names import SplitName
 from partwhole.errors import DataError, listed, nearest
 
 Array = NDArray[Any]
-SplitName = Literal["train", "validation", "test"]
-
-SPLIT_NAMES: dict[str, SplitName] = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-}
+T = TypeVar("T")
 
 
 class Item(NamedTuple):
@@ -67,9 +58,31 @@ class Known(NamedTuple):
 
     classes: Sequence[str] = ()
     steps: int | None = None
-    """How many steps its signals came with, if they all had as many."""
+    """How many numbers each of its items came as, if that was the same for all."""
+    channels: int | None = None
+    """Of its signals."""
     needs_labels: bool = True
     """Inputs to run a model on need none, so that no doubt about their labels stops them."""
+
+
+class Account(NamedTuple):
+    """How a collection was read."""
+
+    layout: str = ""
+    files: Sequence[str] = ()
+    """The tables and files of arrays that were chosen."""
+    columns: Mapping[str, str] = {}
+    """The column or array that was chosen for each role."""
+    left_out: Mapping[str, int] = {}
+    """How many items could not be used, by the names that `evaluate` gives them."""
+    doubt: str = ""
+    """Why there are no labels, and what would give some. It matters only where they are needed."""
+    is_of_one_kind: bool = False
+    """Whether the layout tells what the items are, whatever their shapes suggest."""
+
+    def counting(self, reason: str, count: int) -> "Account":
+        total = self.left_out.get(reason, 0) + count
+        return self._replace(left_out={**self.left_out, reason: total}) if count else self
 
 
 def label_fields(classes: Iterable[str]) -> dict[str, Any]:
@@ -78,10 +91,8 @@ def label_fields(classes: Iterable[str]) -> dict[str, Any]:
     return {"label": "; ".join(several), "several": None if len(several) == 1 else several}
 
 
-def labelled_if_possible(
-    labelled: Callable[[], list[Item]], bare: list[Item], known: Known | None
-) -> list[Item]:
-    """The labelled items, or the bare ones where labels are in doubt and not needed."""
+def labelled_if_possible(labelled: Callable[[], T], bare: T, known: Known | None) -> T:
+    """What has labels, or else what is bare where they are in doubt and not needed."""
     try:
         return labelled()
     except DataError:
@@ -112,6 +123,7 @@ class Collection:
     """For a subset, the collection that it is of, and its places there."""
     settled: Mapping[str, Any] = field(default_factory=dict)
     """The data settings that its reader chose, for a run to store."""
+    account: Account = field(default_factory=Account)
     decoded: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
     """What has been decoded and is in no cache on disk. Subsets share it."""
 
@@ -135,15 +147,21 @@ class Collection:
 
     def without(self, digests: Set[bytes]) -> "Collection":
         """The same data set, less the items that have these digests."""
-        kept = self.subset(at for at, digest in enumerate(self.digests) if digest not in digests)
-        return replace(kept, location=self.location, settled=self.settled)
+        return self.only(at for at, digest in enumerate(self.digests) if digest not in digests)
+
+    def only(self, indices: Iterable[int]) -> "Collection":
+        """The same data set, with fewer items."""
+        kept = self.subset(indices)
+        return replace(kept, location=self.location, settled=self.settled, account=self.account)
 
     def indices(self, split: SplitName) -> list[int]:
         return [index for index, item in enumerate(self.items) if item.split == split]
 
     @property
     def classes(self) -> list[str]:
-        return sorted({name for item in self.items for name in item.labels}, key=natural_order)
+        kinds = {(item.label, item.several) for item in self.items}
+        names = (Item(0, Path(), label, several=several).labels for label, several in kinds)
+        return sorted({name for own in names for name in own}, key=natural_order)
 
     @property
     def class_numbers(self) -> Array:
@@ -181,35 +199,40 @@ class Collection:
 
     def class_indices(self, classes: Sequence[str]) -> list[list[int]]:
         """The places of each item's classes among a model's, matched by name."""
-        bare = [item.name for item in self.items if item.label is None]
-        if len(bare) == len(self):
-            raise DataError(
-                f"{self.name} has no labels, and this needs them.\n"
-                "Use a folder for each class (DATA/CLASS/image.png), labels y beside x, or a "
-                "table's column, which --data.label-column can name."
-            )
-        if bare:
-            raise DataError(
-                f"{self.name} has items with no class:\n{listed(bare)}\n"
-                "Give each one a class (a folder, a cell, or a row of y), or take it out of the "
-                "data."
-            )
+        if any(item.label is None for item in self.items):
+            raise self.lacking_labels()
         places = {name: index for index, name in enumerate(classes)}
-        if strangers := [name for name in self.classes if name not in places]:
-            guesses = {name: nearest(name, classes) for name in strangers}
+        self.require_classes(classes)
+        own = cache(lambda names: [places[name] for name in names])
+        return [own(item.labels) for item in self.items]
+
+    def lacking_labels(self, which: str = "") -> DataError:
+        return DataError(
+            f"{self.name} has no labels{which}, and this needs them.\n"
+            + (
+                self.account.doubt
+                or "Use a folder for each class (DATA/CLASS/image.png), labels y beside x, or a "
+                "table with a column named label."
+            )
+        )
+
+    def require_classes(self, classes: Sequence[str]) -> None:
+        if strangers := sorted({*self.classes} - {*classes}, key=natural_order):
+            guesses = {name: nearest(name, classes) for name in strangers[:10]}
             lines = [
-                f"{n!r}" + (f" (did you mean {g!r}?)" if g else "") for n, g in guesses.items()
+                f"{n!r}" + (f" (did you mean {g!r}?)" if (g := guesses.get(n)) else "")
+                for n in strangers
             ]
             raise DataError(
                 f"{self.name} has classes that are not in the model's training data:\n"
-                f"{listed(lines)}\nRename or remove them, or train a model that includes them."
+                f"{listed(lines)}\nRename them, or train a model that includes them. To leave "
+                "their items out of the scores, pass --data.skip-unknown"
             )
-        return [[places[name] for name in item.labels] for item in self.items]
 
 
 def _digest(content: Path | Array) -> bytes:
     if not isinstance(content, Path):
-        return hashlib.sha256(np.ascontiguousarray(content).tobytes()).digest()
+        return hashlib.sha256(content.tobytes()).digest()
     try:
         with content.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()

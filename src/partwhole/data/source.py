@@ -109,10 +109,10 @@ class Source:
         """A number from 0 for each item, shared by those that are not independent."""
         return numbered([item.group for item in self.items])
 
-    @property
+    @cached_property
     def largest(self) -> int:
         """The index of the item that takes the most room, where items differ in that."""
-        return max(range(len(self)), key=lambda at: getattr(self.items[at].content, "nbytes", 0))
+        return int(np.argmax([getattr(item.content, "nbytes", 0) for item in self.items]))
 
     def name_of(self, index: int) -> str:
         """Without its folders, which a page never holds."""

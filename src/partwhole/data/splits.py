@@ -3,14 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from partwhole.data.collection import Array, Collection, SplitName
+from partwhole.data.collection import Array, Collection
 from partwhole.data.leakage.groups import bundles, largest_within, sets_of
 from partwhole.data.leakage.learned import Exposure
 from partwhole.data.leakage.signatures import NO_PAIRS
+from partwhole.data.split_names import SplitName
 from partwhole.errors import DataError
 
 MOST: dict[SplitName, int] = {"test": 10_000, "validation": 3_000}
@@ -79,13 +81,16 @@ class Ties:
     def strata(self, pool: list[int], seed: int, *, stratify: bool = True) -> list[list[Bundle]]:
         """The bundles of each class, at random. One with several counts as of its rarest."""
         items, strata = self.collection.items, defaultdict(list)
-        counts = Counter(name for at in pool for name in items[at].labels)
+        labels = [item.labels for item in items]
+        counts = Counter(chain.from_iterable(map(labels.__getitem__, pool)))
+        rarity = {name: (count, name) for name, count in counts.items()}
         sets = sets_of(self.likely, in_content_order(self.collection, pool))
         known = largest_within(self.likely, self.before).tolist()
         for place in np.random.default_rng(seed).permutation(len(sets)).tolist():
-            labels = (name for at in sets[place] for name in items[at].labels)
-            rarest = min(labels, key=lambda name: (counts[name], name), default=None)
-            strata[rarest if stratify else None].append(Bundle(sets[place], known[sets[place][0]]))
+            members = sets[place]
+            own = [name for at in members for name in labels[at]] if stratify else []
+            rarest = min(own, key=rarity.__getitem__) if own[1:] else own[0] if own else None
+            strata[rarest].append(Bundle(members, known[members[0]]))
         return list(strata.values())
 
     def split(self, validation: list[int], test: list[int]) -> Split:
@@ -124,6 +129,7 @@ def split_data(
     pool = ties.apart(given, validation + held["test"])
     _require_enough(collection, given, pool, has_classes=stratify)
     counts = {
+        **collection.account.left_out,
         "left_out": unscored,
         "left_out_of_training": len(given + held["validation"]) - len(pool + validation),
         "crossing_families": ties.related(held["test"] or validation, pool),
@@ -245,6 +251,8 @@ def _deal(strata: list[list[Bundle]], shares: dict[SplitName, float]) -> dict[Sp
             owed[split] += share * sum(len(bundle.members) for bundle in stratum)
         kept = max(stratum, key=lambda bundle: (bundle.exposure, len(bundle.members)))
         for bundle in sorted(stratum, key=lambda bundle: -bundle.exposure):
+            if all(held.values()) and max(owed.values()) < 0.5:
+                break
             splits = [split for split in owed if bundle.exposure <= ALLOWED[split]]
             if bundle is kept or not splits:
                 continue

@@ -3,7 +3,7 @@
 import numpy as np
 
 from partwhole.data import Array, Item
-from partwhole.data.layouts.arrays import read_arrays
+from partwhole.data.layouts.arrays import array_items
 
 SQUARE = [(1, 1), (1, 3), (3, 1), (3, 3)]
 TRIANGLE = [(1, 2), (3, 1), (3, 3)]
@@ -35,4 +35,4 @@ def read_constellations() -> list[Item]:
     arrays = {}
     for seed, (split, count) in enumerate({"train": 100_000, "val": 3_000, "test": 10_000}.items()):
         arrays[f"x_{split}"], arrays[f"y_{split}"] = generate_constellations(count, seed)
-    return read_arrays(arrays, "constellations")
+    return array_items(arrays, "constellations")

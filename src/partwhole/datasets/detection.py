@@ -1,7 +1,7 @@
 """Telling what kind of item some data holds, where the model does not settle it."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +10,16 @@ import numpy as np
 from partwhole.data import KINDS, Array, Collection, Kind
 from partwhole.data.file_names import names_a_file
 from partwhole.data.kinds.base import Claim
+from partwhole.data.layouts.archives import by_its_own_name
+from partwhole.data.layouts.array_files import array_files
+from partwhole.data.layouts.array_labels import plain
+from partwhole.data.layouts.array_names import array_role
+from partwhole.data.layouts.arrays import Arrays
+from partwhole.data.layouts.objects import Given, as_given
 from partwhole.data.layouts.place import Place
-from partwhole.data.layouts.signal_tables import holds_signals, paired_tables
-from partwhole.data.layouts.tables import find_header
-from partwhole.data.readers.images import has_pictures
-from partwhole.datasets.opening import Data, as_arrays, as_place, list_data, open_data
+from partwhole.data.layouts.table_folders import FEWEST_FILES, loose_files, own_tables
+from partwhole.data.layouts.tables import contents_of
+from partwhole.datasets.opening import Data, list_data, open_data, opened
 from partwhole.errors import DataError, SettingError, log, unknown
 from partwhole.settings import DataSettings
 
@@ -38,9 +43,11 @@ def open_as_one_of(
         kinds = [named]
     if len(kinds) == 1:
         return open_data(data, kinds[0], settings), kinds[0]
-    data = as_place(data, settings)
-    kind = next((kind for kind in _by_layout(data) if kind in kinds), kinds[0])
-    collection = list_data(data, kind, settings, None)
+    with by_its_own_name(given := as_given(data, settings)):
+        kind = next((kind for kind in _by_layout(given) if kind in kinds), kinds[0])
+    collection = list_data(given, kind, settings, None)
+    if collection.account.is_of_one_kind:
+        return opened(collection, kind, settings, None), kind
     contents = [item.content for item in collection.items[:FILES_LOOKED_AT]]
     claims = _claims(arrays := _arrays(contents))
     likely = [*claims] or _by_files([content for content in contents if isinstance(content, Path)])
@@ -58,41 +65,43 @@ def open_as_one_of(
             log.warning(
                 "Read as %s. If they are %s, pass --data.kind %s.", kind.noun, other.noun, name
             )
-    return kind.opened(collection, settings, None), kind
+    return opened(collection, kind, settings, None), kind
 
 
-def _by_layout(data: Data) -> Kinds:
+def _by_layout(given: Given) -> Iterator[type[Kind]]:
     """What it may be before it is listed, the likeliest first."""
-    if not isinstance(data, Place):
-        arrays = as_arrays(data)
-        rows = (arrays[k] for k in arrays if k[:1] in "xX") if isinstance(arrays, Mapping) else ()
+    if isinstance(given, Arrays):
+        rows = (plain(own) for key, own in given.arrays.items() if array_role(key) == "x")
         with suppress(TypeError, StopIteration):
             first: object = next(iter(next(iter(rows))))
             if isinstance(first, str | Path):
                 is_file = isinstance(first, Path) or names_a_file(first)
-                return _by_files([Path(first)]) if is_file else [*_claims([np.array(first)])]
-    elif data.path.is_dir():
-        files = data.files[:FILES_LOOKED_AT]
-        is_pair = not has_pictures(files) and paired_tables(data.path)
-        return _held_as("steps") if is_pair else _by_files(files)
-    elif data.is_table and not find_header(data, "path"):
-        return (
-            _held_as("text")
-            if find_header(data, "text")
-            else _held_as("steps") * holds_signals(data)
-        )
-    return []
-
-
-def _held_as(column: str) -> list[type[Kind]]:
-    return [kind for kind in KINDS.values() if column in kind.columns]
+                yield from _by_files([Path(first)]) if is_file else _claims([np.array(first)])
+    elif not isinstance(given, Place):
+        yield from _by_layout(next(iter(given.values()))[1])
+    elif given.is_table:
+        for content in contents_of(given):
+            if content in ("path", "items"):
+                return
+            yield from (kind for kind in KINDS.values() if content in kind.columns)
+    elif given.is_folder and not array_files(given):
+        files = loose_files(given)
+        by_files = _by_files(files[:: len(files) // FILES_LOOKED_AT + 1])
+        has_items = by_files and by_files[0].claim_files(files[:FILES_LOOKED_AT]) >= FEWEST_FILES
+        if not has_items and given.settings.layout not in ("folders", "names"):
+            with suppress(DataError):
+                for path in [*own_tables(given, None)][:1]:
+                    yield from _by_layout(given.within(path))
+        yield from by_files if has_items else _by_files(given.files[:FILES_LOOKED_AT])
 
 
 def _by_files(files: list[Path]) -> Kinds:
-    """By their arrays, or else the one that claims the most of them."""
+    """By their arrays, or else those that claim any of them, by how many."""
     if claims := _claims(_arrays(files)):
         return [*claims]
-    return [max(KINDS.values(), key=lambda kind: kind.claim_files(files))] if files else []
+    counts = {kind: kind.claim_files(files) for kind in KINDS.values()}
+    ranked = sorted(counts, key=lambda kind: -counts[kind])
+    return ranked[:1] + [kind for kind in ranked[1:] if counts[kind]] if files else []
 
 
 def _claims(arrays: Sequence[Array]) -> dict[type[Kind], Claim]:

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from partwhole.data import Item
-from partwhole.data.collection import SplitName, label_fields
+from partwhole.data.collection import label_fields
+from partwhole.data.split_names import SplitName
 from partwhole.data.staging import company, placed
 from partwhole.geometry import warp
 

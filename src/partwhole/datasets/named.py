@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from partwhole.data import Item
+from partwhole.data import Collection, Item
 from partwhole.data.cache import data_home
+from partwhole.data.kinds.images import ImageKind
 from partwhole.data.kinds.shapes import ShapeKind
-from partwhole.data.layouts.arrays import npz_items
+from partwhole.data.layouts.array_files import read_array_files
 from partwhole.data.layouts.folders import read_folder
 from partwhole.data.layouts.place import Place
 from partwhole.datasets.constellations import read_constellations
@@ -102,7 +103,17 @@ def _read_modelnet(name: str) -> list[Item]:
     (archive,) = MODELNET[name].checksums
     if not (meshes := data_home() / name / Path(archive).stem).is_dir():
         _download(MODELNET[name], meshes.parent)
-    return read_folder(Place(str(meshes), DataSettings()), ShapeKind, None) or []
+    return _items(read_folder(Place(str(meshes), DataSettings()), ShapeKind, None))
+
+
+def _read_mini() -> list[Item]:
+    path = Path(__file__).parent / "bundled" / "mnist-mini.npz"
+    return _items(read_array_files(Place(str(path), DataSettings()), ImageKind, None))
+
+
+def _items(found: Collection | None) -> list[Item]:
+    assert found is not None
+    return [*found.items]
 
 
 def _read_or_download(name: str) -> list[Item]:
@@ -151,7 +162,7 @@ def _read_affnist() -> list[Item]:
 
 
 NAMED: dict[str, Callable[[], list[Item]]] = {
-    "mnist-mini": partial(npz_items, Path(__file__).parent / "bundled" / "mnist-mini.npz"),
+    "mnist-mini": _read_mini,
     **{name: partial(_read_or_download, name) for name in DOWNLOADS},
     "multimnist": lambda: multimnist(NAMED["mnist"]()),
     "mnist-affine": lambda: mnist_affine(NAMED["mnist"]()),

@@ -1,19 +1,19 @@
 """Readers for the files that standard data sets are published as."""
 
-import gzip
 import hashlib
 import json
 import struct
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 
 from partwhole.data import Array, Item, Kind
-from partwhole.data.collection import SPLIT_NAMES, Known
-from partwhole.data.layouts.arrays import read_arrays
+from partwhole.data.collection import Account, Collection, Known
+from partwhole.data.layouts.arrays import array_items
 from partwhole.data.layouts.place import Place
+from partwhole.data.readers.compression import read_whole
+from partwhole.data.split_names import SPLIT_NAMES
 from partwhole.errors import DataError
 
 FASHION_TEST_LABELS_MD5 = "raw-md5:15d484375f8d13e6eb1aabb0c3f46965"
@@ -24,23 +24,10 @@ NORB_STEMS = {
     "train": "smallnorb-5x46789x9x18x6x2x96x96-training",
     "test": "smallnorb-5x01235x9x18x6x2x96x96-testing",
 }
-PIECE, LARGEST_UNZIPPED = 2**26, 2**30
-
-
-def unzipped(path: Path) -> bytes:
-    if path.suffix != ".gz":
-        return path.read_bytes()
-    pieces = []
-    with gzip.open(path) as file:
-        while piece := file.read(PIECE):
-            pieces.append(piece)
-            if len(pieces) * PIECE > LARGEST_UNZIPPED:
-                raise ValueError("it unpacks to over 1 GB, which no published file does")
-    return b"".join(pieces)
 
 
 def raw_md5(path: Path) -> str:
-    return f"raw-md5:{hashlib.md5(unzipped(path), usedforsecurity=False).hexdigest()}"
+    return f"raw-md5:{hashlib.md5(read_whole(path), usedforsecurity=False).hexdigest()}"
 
 
 def _find(folder: Path, name: str) -> Path:
@@ -55,12 +42,14 @@ def _find(folder: Path, name: str) -> Path:
 def _parse(path: Path, parser: Callable[[Path], Array]) -> Array:
     try:
         return parser(path)
-    except (OSError, EOFError, LookupError, ValueError, struct.error, zlib.error) as error:
+    except DataError:
+        raise
+    except (OSError, EOFError, LookupError, ValueError, struct.error) as error:
         raise DataError(f"{path} is damaged or cut off ({error}). Download it again.") from error
 
 
 def _idx(path: Path) -> Array:
-    content = unzipped(path)
+    content = read_whole(path)
     magic, rank = struct.unpack_from(">3sB", content)
     if magic != b"\0\0\x08":
         raise ValueError("not an IDX file of bytes")
@@ -69,7 +58,7 @@ def _idx(path: Path) -> Array:
 
 
 def _norb(path: Path) -> Array:
-    content = unzipped(path)
+    content = read_whole(path)
     magic, rank = struct.unpack_from("<2i", content)
     dtype = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}[magic]
     shape = struct.unpack_from(f"<{rank}i", content, 8)
@@ -96,7 +85,7 @@ def read_idx(folder: Path) -> list[Item]:
         arrays[f"x_{split}"] = _parse(_find(folder, f"{stem}-images-idx3-ubyte"), _idx)
         arrays[f"y_{split}"] = _parse(_find(folder, f"{stem}-labels-idx1-ubyte"), _idx)
     is_fashion = raw_md5(_find(folder, "t10k-labels-idx1-ubyte")) == FASHION_TEST_LABELS_MD5
-    return read_arrays(arrays, str(folder), FASHION if is_fashion else None)
+    return array_items(arrays, str(folder), FASHION if is_fashion else None)
 
 
 def read_cifar10(folder: Path) -> list[Item]:
@@ -107,14 +96,14 @@ def read_cifar10(folder: Path) -> list[Item]:
         records = np.concatenate(
             [
                 _parse(
-                    _find(folder, n), lambda p: np.frombuffer(unzipped(p), "u1").reshape(-1, 3073)
+                    _find(folder, n), lambda p: np.frombuffer(read_whole(p), "u1").reshape(-1, 3073)
                 )
                 for n in names
             ]
         )
         arrays[f"x_{split}"] = records[:, 1:].reshape(-1, 3, 32, 32)
         arrays[f"y_{split}"] = records[:, 0]
-    return read_arrays(arrays, str(folder), CIFAR)
+    return array_items(arrays, str(folder), CIFAR)
 
 
 def read_svhn(folder: Path) -> list[Item]:
@@ -124,7 +113,7 @@ def read_svhn(folder: Path) -> list[Item]:
         path = _find(folder, f"{split}_32x32.mat")
         arrays[f"x_{split}"] = np.ascontiguousarray(np.moveaxis(_matlab(path, "X"), -1, 0))
         arrays[f"y_{split}"] = _matlab(path, "y").ravel() % 10
-    return read_arrays(arrays, str(folder))
+    return array_items(arrays, str(folder))
 
 
 def read_smallnorb(folder: Path) -> list[Item]:
@@ -133,7 +122,7 @@ def read_smallnorb(folder: Path) -> list[Item]:
     for split, stem in NORB_STEMS.items():
         arrays[f"x_{split}"] = _parse(_find(folder, f"{stem}-dat.mat"), _norb)
         arrays[f"y_{split}"] = _parse(_find(folder, f"{stem}-cat.mat"), _norb)
-    return read_arrays(arrays, str(folder), NORB)
+    return array_items(arrays, str(folder), NORB)
 
 
 def read_affnist(folder: Path) -> list[Item]:
@@ -146,24 +135,49 @@ def read_affnist(folder: Path) -> list[Item]:
                 raise DataError(f"{path} has {len(columns)} pixels an image. Expected 40 x 40.")
             arrays[f"x_{split}"] = np.ascontiguousarray(columns.T).reshape(-1, 40, 40)
             arrays[f"y_{split}"] = _matlab(path, "affNISTdata", "label_int").ravel()
-    return read_arrays(arrays, str(folder))
+    return array_items(arrays, str(folder))
 
 
 def read_shapenet_part(folder: Path) -> list[Item]:
-    """SYNSET/ID.txt has rows of x, y, z, a normal and a part. Three lists give the split."""
+    """SYNSET/ID.txt has rows of x, y, z, a normal and a part. Three lists give the split.
+
+    The original has SYNSET/points/ID.pts instead, with its parts in SYNSET/points_label/ID.seg.
+    """
     try:
         lines = (folder / "synsetoffset2category.txt").read_text(encoding="utf-8-sig").splitlines()
         names = {synset: name for name, synset in (line.split() for line in lines if line.strip())}
+        originals = {synset for synset in names if (folder / synset / "points").is_dir()}
         items = []
-        for split in "train", "val", "test":
-            listing = folder / "train_test_split" / f"shuffled_{split}_file_list.json"
-            for entry in sorted(json.loads(listing.read_bytes())):
-                synset, shape = entry.split("/")[-2:]
-                path = folder / synset / f"{shape}.txt"
-                items.append(Item(str(path), path, names[synset], SPLIT_NAMES[split]))
+        for split, entry in _shapenet_entries(folder, names):
+            synset, shape = entry.split("/")[-2:]
+            own = f"points/{shape}.pts" if synset in originals else f"{shape}.txt"
+            path = folder / synset / own
+            parts = _parts_of(path) if synset in originals else None
+            items.append(Item(str(path), path, names[synset], SPLIT_NAMES[split], None, parts))
     except (OSError, ValueError, KeyError) as error:
         raise DataError(f"{folder} is not whole as ShapeNet-Part is published: {error}.") from error
     return items
+
+
+def _parts_of(points: Path) -> Array | None:
+    for folder in "points_label", "expert_verified/points_label":
+        if (path := points.parents[1] / folder / f"{points.stem}.seg").is_file():
+            return np.array(read_whole(path).split(), np.int16)
+    return None
+
+
+def _shapenet_entries(folder: Path, synsets: Iterable[str]) -> list[tuple[str, str]]:
+    """The first release has no lists."""
+    if not (lists := folder / "train_test_split").is_dir():
+        files = (
+            f for s in synsets for f in (folder / s).rglob("*") if f.suffix in (".pts", ".txt")
+        )
+        return sorted(("train", f"{f.relative_to(folder).parts[0]}/{f.stem}") for f in files)
+    return [
+        (split, entry)
+        for split in ("train", "val", "test")
+        for entry in sorted(json.loads((lists / f"shuffled_{split}_file_list.json").read_bytes()))
+    ]
 
 
 # The file that gives each layout away.
@@ -186,5 +200,8 @@ def published_items(folder: Path) -> list[Item] | None:
     return None
 
 
-def read_published(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
-    return published_items(place.path)
+def read_published(place: Place, kind: type[Kind], known: Known | None) -> Collection | None:
+    for folder in dict.fromkeys([place.path, place.inner] if place.path.is_dir() else ()):
+        if (items := published_items(folder)) is not None:
+            return Collection(place.given, items, account=Account("a standard set's own files"))
+    return None

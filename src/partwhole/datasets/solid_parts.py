@@ -3,7 +3,7 @@
 import numpy as np
 
 from partwhole.data import Array, Item
-from partwhole.data.collection import SplitName
+from partwhole.data.split_names import SplitName
 from partwhole.datasets.solids import Solid, solids
 
 TRAIN, TEST, POINTS = 2500, 500, 1024

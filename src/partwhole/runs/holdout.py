@@ -10,11 +10,11 @@ import numpy as np
 
 from partwhole.data import Array, Collection
 from partwhole.data.checks import Checked
-from partwhole.data.collection import SplitName
 from partwhole.data.leakage import crops
 from partwhole.data.leakage.groups import largest_within
 from partwhole.data.leakage.learned import Exposure, Learned
 from partwhole.data.leakage.signatures import NO_PAIRS
+from partwhole.data.split_names import SplitName
 from partwhole.data.splits import Ties, in_content_order, with_ties
 from partwhole.errors import DataError, RunError, UserError, taken_warnings
 from partwhole.runs.learned import inherited
@@ -55,7 +55,7 @@ class Choosing:
         if collection.items[0].objects is not None:  # Whole scenes, which are no run's examples.
             return Holdout("all", collection, collection.subset([]), collection, {})
         if collection.fingerprint == record.fingerprint:
-            return self._of_own(collection)
+            return self._with_labels(self._of_own(collection))
         is_split = any(item.split != "train" for item in collection.items)
         is_in_place = record.location is not None and collection.location == record.location
         if not is_split and (is_own or is_in_place):
@@ -63,7 +63,17 @@ class Choosing:
                 f"{collection.name} has changed since training, so the run's split no longer fits "
                 "it.\nRestore it, or evaluate on a separate folder."
             )
-        return self._of_other(record.check(collection, self.reading), is_split, for_probes)
+        checked = record.check(collection, self.reading)
+        return self._with_labels(self._of_other(checked, is_split, for_probes))
+
+    def _with_labels(self, found: Holdout) -> Holdout:
+        """A model that learns without labels is still scored by those that there are."""
+        task, scored = self.record.task, _labelled(found.scored)
+        if task.needs_labels or task.kind.is_read_late or not scored.items:
+            return found
+        facts = {"unscored": count} if (count := len(found.scored) - len(scored)) else {}
+        train = _labelled(found.train) or found.train
+        return found._replace(scored=scored, train=train, facts=found.facts | facts)
 
     def _of_own(self, collection: Collection) -> Holdout:
         """Groups may have been declared since. Before format 4, a run may have learned copies."""
@@ -79,8 +89,14 @@ class Choosing:
         else:
             stored = np.array([(tie[0], at) for tie in split.ties for at in tie[1:]], int)
             ties = Ties(collection, NO_PAIRS, stored.reshape(-1, 2), known)
-        name: SplitName = "test" if split.test else "validation"
-        found = _held_out(ties, name, split.test or split.validation, split.train)
+        test, validation = (
+            _labelled(collection.subset(own)) for own in (split.test, split.validation)
+        )
+        is_test = split.test and (
+            test.items or not validation.items or self.record.task.needs_labels
+        )
+        name: SplitName = "test" if is_test else "validation"
+        found = _held_out(ties, name, split.test if is_test else split.validation, split.train)
         counts = {key: found.facts.get(key, 0) + n for key, n in split.counts.items()}
         skipped = {"skipped": len(self.record.skipped)} if self.record.skipped else {}
         return found._replace(facts=found.facts | counts | skipped)
@@ -105,6 +121,7 @@ class Choosing:
         else:
             found = _held_out(ties, "all", collection.indices("train"), [], kin)
         facts = found.facts | ({"skipped": len(checked.skipped)} if checked.skipped else {})
+        facts |= collection.account.left_out
         if not self.unrelated and (learned is None or learned.knows_only_bytes):
             facts["note"] = UNKNOWN if learned is None else ONLY_BYTES
         if learned and not self.unrelated and (by_name := self._by_name(checked, learned, known)):
@@ -141,6 +158,11 @@ class Choosing:
         by_content = Ties(checked.collection, checked.copies, NO_PAIRS, None)
         content = largest_within(by_content.sure, checked.exposures(learned, by_group=False))
         return int(np.count_nonzero((known > 0) & (content == 0)))
+
+
+def _labelled(items: Collection) -> Collection:
+    places = [at for at, item in enumerate(items.items) if item.label is not None]
+    return items if len(places) == len(items) else items.subset(places)
 
 
 def _own_pictures(record: Record, most: int) -> Collection | None:

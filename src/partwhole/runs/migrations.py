@@ -1,8 +1,10 @@
 """Bringing a run of an earlier format up to date, with the values that it had then."""
 
 import json
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from partwhole.data import Array, Collection, Kind, Split
 from partwhole.data.kinds.images import ImageKind
 from partwhole.data.leakage.learned import Exposure, Learned, digest_keys
 from partwhole.data.readers.images import PICTURES
+from partwhole.errors import UserError, taken_warnings
+from partwhole.settings import DataSettings
 
 FORMAT_VERSION = 7
 
@@ -31,6 +35,7 @@ ADDED_TO_SHAPES: dict[str, Document] = {
     "pointnet": {"bending": 0.0},
 }
 """The same for format 7."""
+NEWER_PICTURES = {".avif", ".jp2", ".j2k", ".jpx"}
 UNUSED_POSES = {"first": 48, "second": 96, "largest": 128, "layered": 32, "whole": 256}
 
 
@@ -41,6 +46,8 @@ def migrate(document: Document, usual_kind: str, usual_task: str) -> None:
         _to_format_4(document)
     if document["format_version"] < 5:
         _to_format_5(document, usual_task)
+    if document["format_version"] < 7:
+        document["config"]["data"]["skip_unknown"] = False
     if document["model"] in ADDED_TO_SHAPES:
         if document["format_version"] < 6:
             _shapes_to_format_6(document)
@@ -113,10 +120,31 @@ def as_own_data_was_read(kind: Kind, split: Split, own: Collection) -> Kind:
     return replace(kind, faintest=0) if is_older and isinstance(kind, ImageKind) else kind
 
 
-def as_format_1_listed(found: Collection) -> Collection:
-    """It knew images only by their suffixes."""
-    rows = zip(found.items, found.digests, strict=True)
-    return found.without({d for item, d in rows if Path(item.name).suffix.lower() not in PICTURES})
+def earlier_listings(
+    found: Collection,
+    listed: Callable[[DataSettings], Collection],
+    settings: DataSettings,
+    is_own: bool,
+) -> Iterator[Collection]:
+    """How an earlier format may have listed the same data.
+
+    Format 1 knew images only by their suffixes. Before format 7 there were fewer of those, and a
+    folder's tables, columns of unusual names and placeholders for labels meant nothing.
+    """
+    plain = replace(settings, layout="folders", missing_labels=("none",))
+    yield from _by_earlier_suffixes(found)
+    choices = product([settings.label_column, "none"], [settings.split_column, "none"])
+    for labels, splits in choices if is_own else ():
+        with suppress(UserError), taken_warnings():
+            found = listed(replace(plain, label_column=labels, split_column=splits))
+        yield from (found, *_by_earlier_suffixes(found))
+
+
+def _by_earlier_suffixes(found: Collection) -> Iterator[Collection]:
+    suffixes = [Path(item.name).suffix.lower() for item in found.items]
+    for is_known in (PICTURES - NEWER_PICTURES).__contains__, lambda own: own not in NEWER_PICTURES:
+        if not all(map(is_known, suffixes)):
+            yield found.only(at for at, own in enumerate(suffixes) if is_known(own))
 
 
 def learned_from_manifest(manifest: Path, exposures: Array) -> Learned | None:

@@ -17,12 +17,12 @@ from partwhole.models.base import Model, Task
 from partwhole.ops import Backend
 from partwhole.runs.migrations import (
     FORMAT_VERSION,
-    as_format_1_listed,
     as_own_data_was_read,
+    earlier_listings,
     migrate,
 )
 from partwhole.seeding import seeded
-from partwhole.settings import Settings, updated
+from partwhole.settings import DataSettings, Settings, updated
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,23 @@ class Record:
         """List `data`, or else the run's own, as training did but for the settings in `reading`."""
         kind, settings = self.task.kind, updated(self.settings.data, reading or {})
         given = self.location if data is None else data
-        found = open_data(given, type(kind), settings, kind.known(self.classes))
-        readable = found.without(set(map(bytes.fromhex, self.skipped))) if self.skipped else found
-        if readable.fingerprint == self.fingerprint:
+
+        def listed(settings: DataSettings) -> Collection:
+            found = open_data(given, type(kind), settings, kind.known(self.classes))
+            return self.task.usable(found, settings, self.classes)
+
+        found = listed(settings)
+        if (readable := self._readable(found)).fingerprint == self.fingerprint:
             return readable
-        if (earlier := as_format_1_listed(found)).fingerprint == self.fingerprint:
-            return earlier
+        for earlier in earlier_listings(
+            found, listed, settings, bool(self.location) and found.location == self.location
+        ):
+            if (own := self._readable(earlier)).fingerprint == self.fingerprint:
+                return own
         return readable if data is None else found
+
+    def _readable(self, found: Collection) -> Collection:
+        return found.without(set(map(bytes.fromhex, self.skipped))) if self.skipped else found
 
     def task_on_own(self, collection: Collection) -> Task:
         """For the data that it was made on, whose units were judged then."""

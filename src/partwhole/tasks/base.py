@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,10 +15,12 @@ from partwhole.data import Array, Collection, Kind, Source, Split
 from partwhole.data.checks import Checked
 from partwhole.data.kinds.base import Disturbance, GridKind
 from partwhole.data.source import spaced
+from partwhole.data.usable import labelled_part
 from partwhole.errors import DataError, SettingError, listed, log
 from partwhole.figures import Figure
 from partwhole.files import require_new, write_csv
 from partwhole.ops import Backend
+from partwhole.settings import DataSettings
 from partwhole.tasks.passes import Inference, Pass
 
 Metrics = dict[str, float]
@@ -59,6 +62,13 @@ class Task(ABC):
     def suits(cls, config: Any, data: Collection) -> bool:
         """Of a model's tasks, the first that suits is taken, or else the first of all."""
         return True
+
+    @classmethod
+    def usable(
+        cls, data: Collection, settings: DataSettings, classes: Sequence[str] | None = None
+    ) -> Collection:
+        """Without the items that it can neither learn nor score. `classes` are a trained run's."""
+        return labelled_part(data, settings, classes) if cls.needs_labels else data
 
     @classmethod
     def split(cls, checked: Checked, seed: int, before: Array, *, with_test: bool) -> Split:
@@ -117,12 +127,12 @@ class Task(ABC):
         if not classes:
             return None
         places = items.class_indices(classes)
-        if odd := [item.name for item in items.items if len(item.labels) != 1]:
+        if odd := [item.name for item in items.items if item.several is not None]:
             several = listed(odd, 3)
             raise DataError(
                 f"{items.name} has items with several labels, and this model takes one:\n{several}"
             )
-        return torch.tensor(places)[:, 0]
+        return torch.from_numpy(np.array([own[0] for own in places], np.int64))
 
     # Training.
 

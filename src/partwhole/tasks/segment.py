@@ -19,6 +19,7 @@ from partwhole.evaluation.classification import class_mean
 from partwhole.evaluation.segmentation import labels_by_position, shape_ious
 from partwhole.figures import Figure, Sheet
 from partwhole.figures.items import turnable
+from partwhole.settings import DataSettings
 from partwhole.tasks.base import (
     ONLY_FOR_TWO,
     Evaluation,
@@ -46,6 +47,12 @@ class Segment(Oriented):
     @classmethod
     def suits(cls, config: Any, data: Collection) -> bool:
         return bool(config.task == "segment")
+
+    @classmethod
+    def usable(
+        cls, data: Collection, settings: DataSettings, classes: Sequence[str] | None = None
+    ) -> Collection:
+        return data
 
     @classmethod
     def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> Task:

@@ -17,7 +17,7 @@ from partwhole.distributed import process_count
 from partwhole.errors import DataError, RunError, SettingError, UserError, listed, log
 from partwhole.evaluation.summary import remarks
 from partwhole.extras import require_extra
-from partwhole.machine import gigabytes
+from partwhole.machine import gigabytes, without_collecting
 from partwhole.models import System, find_system, model_names
 from partwhole.models.base import Model
 from partwhole.optim.following import set_training
@@ -84,7 +84,8 @@ class Job:
         )
         sizes = f"{train} to train, {validation} to validate, {test} to test"
         memory = [f"The model will take about {gigabytes(needed)} of memory."] * (needed > 5e8)
-        left_out = remarks(self.record.split.counts)
+        counts, told = self.record.split.counts, self.collection.account.left_out
+        left_out = remarks({name: count for name, count in counts.items() if name not in told})
         return replace(self, summary="\n".join([f"{self.train.kind}: {sizes}", *left_out, *memory]))
 
 
@@ -103,7 +104,9 @@ class Surveyed:
     ) -> "Surveyed":
         kinds = system.model_class().reads
         try:
-            checked = check_data(*open_as_one_of(data, kinds, settings.data), settings.data)
+            collection, kind = open_as_one_of(data, kinds, settings.data)
+            usable = system.task_for(settings.model, collection).usable(collection, settings.data)
+            checked = check_data(usable, kind, settings.data)
         except DataError as error:
             if hint := _other_readers(data, kinds, settings):
                 raise DataError(f"{error}\n{hint}") from error
@@ -136,6 +139,7 @@ def _other_readers(data: Data, kinds: Kinds, settings: Settings[Any]) -> str | N
     return None
 
 
+@without_collecting()
 def plan(
     name: str,
     preset: str,

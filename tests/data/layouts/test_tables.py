@@ -40,6 +40,10 @@ def read(text, encoding="utf-8", **settings):
         CLEAN.replace(".png", ""),
         CLEAN.replace("patient", "Patient No."),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN + ",yes,p3",
+        CLEAN.replace("path", "scan"),
+        CLEAN.replace("scans/é/", ""),
+        CLEAN.replace("scans/", "../input/d/scans/"),
     ],
 )
 def test_a_table_as_people_save_it(text):
@@ -75,11 +79,13 @@ def test_the_labels_of_a_cell(cells, want):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.partition("\n")[2], "no header.*path-column"),
+        (
+            CLEAN.replace("path", "scan").replace("é", "gone").replace("png", "gif"),
+            "no column of files",
+        ),
         (CLEAN.replace("no,", "no,maybe,"), "line 3, has more cells"),
-        (CLEAN.replace("patient", "labels"), "Choose one with --data.label-column"),
+        (CLEAN.replace("patient", "labels"), "Choose one:\n  --data.label-column label"),
         (CLEAN.replace("patient", "split"), "line 2, has the split 'p1'"),
-        (CLEAN + ",yes,p3", "line 5, names no file"),
     ],
 )
 def test_an_ambiguous_table_names_the_cause(text, message):

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from samples import exposed, noise, train_tiny, write_named
+from samples import exposed, noise, train_tiny, write_files
 
 import partwhole as pw
 from partwhole.cli import main
@@ -31,7 +31,7 @@ def augmented(image, random):
 
 
 def families(files, **settings):
-    facts = pw.inspect(write_named("d", files), **settings)
+    facts = pw.inspect(write_files("d", files), **settings)
     return sorted(sorted(str(Path(name).relative_to("d")) for name in f) for f in facts["families"])
 
 
@@ -58,7 +58,7 @@ def test_turned_and_cropped_shots_are_of_the_family():
     files = shots(
         "img{piece}_{shot}", lambda image, random: exposed(augmented(image, random), random)
     )
-    facts = pw.inspect(write_named("d", files))
+    facts = pw.inspect(write_files("d", files))
     assert facts["split"]["test"] % 5 == facts["split"]["validation"] % 5 == 0
 
 
@@ -111,7 +111,7 @@ def test_recordings_of_one_subject_are_a_family():
 
 
 def test_inspect_shows_families_and_a_flag_turns_them_off(capsys):
-    write_named("d", shots("piece{piece:02}_{shot}"))
+    write_files("d", shots("piece{piece:02}_{shot}"))
     assert main(["inspect", "d", "--out", "a.html"]) == 0
     assert "a/piece00_0.png, a/piece00_1.png" in capsys.readouterr().out
     assert "piece00_0.png, piece00_1.png" in Path("a.html").read_text()
@@ -122,7 +122,7 @@ def test_inspect_shows_families_and_a_flag_turns_them_off(capsys):
 def test_families_that_cross_the_users_split_stay_and_are_counted():
     files = shots("piece{piece:02}_{shot}")
     is_test = {name: name.endswith("4.png") and "piece0" in name for name in files}
-    write_named(
+    write_files(
         "d", {f"{'test' if is_test[n] else 'train'}/{n}": image for n, image in files.items()}
     )
     run = train_tiny("cnn", "d", report=True)

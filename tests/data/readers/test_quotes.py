@@ -22,12 +22,26 @@ def table(changes, count=200, separator=","):
         {"changes": {102: '"one', 150: '"another'}},
         {"changes": {102: '"one', 150: '"a whole cell, with a comma"'}},
         {"changes": {102: '"one', 103: 'a screen of 5"'}},
-        {"changes": {102: '"one', 110: '"another'}, "separator": "\t"},
     ],
 )
 def test_a_stray_quote_is_refused_by_its_line(options):
     with pytest.raises(pw.DataError, match=r"line 102, opens a quote"):
         table(**options)
+
+
+@pytest.mark.parametrize("texts", [['"one', '"another'], ['"Great" film', 'a 5"'], ['"a', 'b"']])
+def test_a_quote_in_a_tsv_is_text(texts):
+    found = table({102: texts[0], 110: texts[1]}, separator="\t")
+    assert (len(found), found[100], found[108]) == (200, *texts)
+
+
+def test_a_spreadsheets_tsv_has_its_quotes_taken_off():
+    found = table({5: '"say ""no"""', 9: '"two\nlines"'}, separator="\t")
+    assert (len(found), found[3], found[7]) == (200, 'say "no"', "two\nlines")
+
+
+def test_a_cell_may_be_as_long_as_a_book():
+    assert len(table({5: f'"{"word " * 40_000}."'})[3]) == 200_001
 
 
 def test_a_quoted_cell_spans_lines_and_a_quote_inside_a_cell_is_text():

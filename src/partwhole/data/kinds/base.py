@@ -1,6 +1,7 @@
 """What is asked of a kind of item, such as images or texts."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
@@ -17,7 +18,7 @@ from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.signatures import Signatures, key_of
 from partwhole.data.readers.arrays import as_content
 from partwhole.data.units import Limits
-from partwhole.errors import DataError, RunError, SettingError, listed, log
+from partwhole.errors import DataError, RunError, SettingError, leave_out
 from partwhole.settings import Augment, DataSettings
 
 
@@ -81,7 +82,7 @@ class Kind(ABC):
     suffixes: ClassVar[Set[str]]
     """The types of file that hold one item."""
     columns: ClassVar[Sequence[str]] = ("path",)
-    """How a table may hold an item: by its "path", as a "text", or as "steps" along a row."""
+    """How a table may hold an item: by its "path", as a "text", or as "steps" or "pixels"."""
     options: ClassVar[Sequence[str]] = ()
     """The settings in `DataSettings` that only some kinds have, and this one does."""
     usual_balance: ClassVar[str] = "rare"
@@ -118,14 +119,15 @@ class Kind(ABC):
         """Those below `root` that are its items. The others are reported."""
         if not (found := [*filter(cls.holds_item, files)]):
             suffixes = ", ".join(sorted(cls.suffixes))
+            types = Counter(path.suffix.lower() or "without a suffix" for path in files)
+            told = ", ".join(f"{n:,} {name}" for name, n in types.most_common(4)) or "none at all"
             raise DataError(
-                f"{root} holds no files that this model reads ({suffixes}).\n"
+                f"{root} holds no files that this model reads ({suffixes}). It has {told}.\n"
                 f"Expected {root / 'CLASS' / 'FILE'} or {root / 'train' / 'CLASS' / 'FILE'}."
             )
         found = [path for path in found if not cls.is_about_the_data(path, root)] or found
-        if len(found) < len(files):
-            others = sorted(map(str, set(files).difference(found)))
-            log.warning("Left out, as not of a type that this model reads:\n%s", listed(others, 3))
+        others = sorted(map(str, set(files).difference(found)))
+        leave_out(others, "files that are not of a type that this model reads:")
         return found
 
     @classmethod

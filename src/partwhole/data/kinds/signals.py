@@ -1,8 +1,11 @@
 """Series of one or more channels, brought to one length and scale."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,6 +21,8 @@ from partwhole.data.kinds.rows import MOST_CHANNELS, is_thin
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.series import signal_copies, signal_likenesses, signal_signatures
 from partwhole.data.leakage.signatures import Signatures
+from partwhole.data.readers.images import has_pictures
+from partwhole.data.stacks import Stacks, blocks_of
 from partwhole.data.units import Limits, limits_of, need_doubles, require_units
 from partwhole.errors import DataError, SettingError
 from partwhole.geometry import resample
@@ -50,7 +55,7 @@ class SignalKind(GridKind):
     """
 
     noun = "signals"
-    suffixes = frozenset({".npy"})
+    suffixes = frozenset({".npy", ".csv", ".tsv", ".txt"})
     columns = ("path", "steps")
     options = ("length", "augment")
     is_line = True
@@ -90,6 +95,17 @@ class SignalKind(GridKind):
         return drawn[:, :, 0].logit(1e-6)
 
     @classmethod
+    def claim_files(cls, files: Sequence[Path]) -> int:
+        """A .txt file is more often a text or a cloud, and beside pictures a table is neither."""
+        suffixes = Counter(path.suffix.lower() for path in files)
+        tables = suffixes[".csv"] + suffixes[".tsv"] + suffixes[".txt"] // 2
+        return suffixes[".npy"] + tables * (not has_pictures(files))
+
+    @staticmethod
+    def is_about_the_data(path: Path, root: Path) -> bool:
+        return path.suffix.lower() != ".npy"
+
+    @classmethod
     def claim_arrays(cls, arrays: Sequence[Array]) -> Claim:
         is_series = arrays[0].dtype.kind != "U" and (arrays[0].ndim == 1 or is_thin(arrays[0]))
         return Claim.LIKELY if is_series else Claim.NONE
@@ -105,7 +121,7 @@ class SignalKind(GridKind):
         return SignalSurvey(collection, settings, _read_all(collection, None))
 
     def known(self, classes: Sequence[str]) -> Known:
-        return Known(classes, self.steps)
+        return Known(classes, self.steps and self.steps * self.channels, self.channels)
 
     def is_one_item(self, shape: Sequence[int]) -> bool:
         if len(shape) != 2 or self.channels in shape:
@@ -119,8 +135,8 @@ class SignalKind(GridKind):
         signals = _read_all(collection, self.channels)
         require_units(_ranges(signals), self.limits, collection)
         # In float64 until centred, for readings that lie far from zero.
-        scaled = (torch.from_numpy((signal - mean) / deviation) for signal in signals)
-        return torch.stack([_stretched(signal.float(), self.length) for signal in scaled])
+        scaled = (torch.from_numpy((block - mean) / deviation) for block in signals.blocks)
+        return torch.cat([_stretched(block.float(), self.length) for block in scaled])
 
     def vary(self, inputs: Signals) -> Signals:
         """Stretch by up to 10%, shift by up to 5%, and scale by up to 10% about the mean."""
@@ -137,7 +153,7 @@ class SignalKind(GridKind):
         height, width = 64, 128
         levels = (height - 1) * (0.5 - inputs[:, :3].float().cpu() / 6).clamp(0, 1)
         if self.length < width:
-            levels = _stretched(levels.flatten(0, 1), width).unflatten(0, levels.shape[:2])
+            levels = _stretched(levels, width)
         ends = torch.stack([levels, torch.cat([levels[..., 1:], levels[..., -1:]], 2)])
         top = -F.adaptive_max_pool1d(-ends.amin(0), width)
         bottom = F.adaptive_max_pool1d(ends.amax(0), width)
@@ -164,15 +180,15 @@ class SignalKind(GridKind):
         )
 
 
-def _stretched(signal: Tensor, length: int) -> Tensor:
-    if signal.shape[1] == length:
-        return signal
-    row: Tensor = F.interpolate(signal[None, :, None], (1, length), mode="bilinear", antialias=True)
-    return row[0, :, 0]
+def _stretched(signals: Signals, length: int) -> Signals:
+    if signals.shape[2] == length:
+        return signals
+    rows: Tensor = F.interpolate(signals[:, :, None], (1, length), mode="bilinear", antialias=True)
+    return rows[:, :, 0]
 
 
-def _ranges(signals: list[Array]) -> Array:
-    return np.array([(signal.min(1), signal.max(1)) for signal in signals]).swapaxes(1, 2)
+def _ranges(signals: Stacks) -> Array:
+    return signals.each(lambda block: np.stack([block.min(2), block.max(2)], 2))
 
 
 def _read(values: Array, channels: int | None) -> Array:
@@ -191,13 +207,24 @@ def _read(values: Array, channels: int | None) -> Array:
     return signal
 
 
-def _read_all(collection: Collection, channels: int | None) -> list[Array]:
-    return read_each(collection, partial(_read, channels=channels))
+def _read_all(collection: Collection, channels: int | None) -> Stacks:
+    """Arrays that need no trimming are only stacked."""
+    read, blocks = partial(_read, channels=channels), []
+    arrays = [own for item in collection.items if not isinstance(own := item.content, Path)]
+    with suppress(ValueError):
+        for block in blocks_of(arrays) if len(arrays) == len(collection) else ():
+            shape, rows = read(block[0]).shape, block.astype(float, copy=False)
+            if not np.isfinite(rows).all():
+                break
+            is_turned = rows.ndim == 3 and rows.shape[1:] != shape
+            blocks.append(np.ascontiguousarray(rows.mT if is_turned else rows).reshape(-1, *shape))
+    is_whole = sum(map(len, blocks)) == len(collection)
+    return Stacks(blocks if is_whole else blocks_of(read_each(collection, read)))
 
 
 @dataclass
 class SignalSurvey(Survey):
-    signals: list[Array]
+    signals: Stacks
 
     @cached_property
     def signatures(self) -> Signatures:
@@ -210,27 +237,28 @@ class SignalSurvey(Survey):
         return signal_likenesses(self.signals)
 
     def facts(self) -> dict[str, str]:
-        lengths = [signal.shape[1] for signal in self.signals]
+        lengths = [block.shape[2] for block in self.signals.blocks]
         ends = dict.fromkeys(f"{end:,}" for end in (min(lengths), max(lengths)))
         return {"sizes": f"{' to '.join(ends)} steps"}
 
     def fitted(self, train: Sequence[int]) -> SignalKind:
-        if len(counts := sorted({len(signal) for signal in self.signals})) > 1:
+        if len(counts := sorted({block.shape[1] for block in self.signals.blocks})) > 1:
             mixed = " and ".join(map(str, counts))
             raise DataError(
                 f"{self.collection.name} mixes signals of {mixed} channels. Give them one number."
             )
-        known = [self.signals[at] for at in train]
-        lengths = [signal.shape[1] for signal in known]
-        values = np.concatenate(known, 1)
-        deviation = np.where(np.ptp(values, axis=1) > 0, values.std(1), 1)
+        is_known = np.zeros(len(self.signals), bool)
+        is_known[[*train]] = True
+        ranges, each = _ranges(self.signals), self.signals.each
+        lengths = each(lambda block: np.full(len(block), block.shape[2]))[is_known]
+        mean = each(lambda block: block.sum(2))[is_known].sum(0) / lengths.sum()
+        squares = each(lambda block: np.square(block - mean[:, None]).sum(2))[is_known].sum(0)
+        is_flat = ranges[is_known].min((0, 2)) == ranges[is_known].max((0, 2))
         return SignalKind(
             self.settings.length or min(int(np.median(lengths)), LONGEST_DEFAULT),
-            values.mean(1).tolist(),
-            deviation.tolist(),
+            mean.tolist(),
+            np.where(is_flat, 1, np.sqrt(squares / lengths.sum())).tolist(),
             self.settings.augment or "warp",
-            steps=lengths[0] if len(set(lengths)) == 1 else None,
-            limits=None
-            if self.settings.any_units
-            else limits_of(_ranges(self.signals), self.collection),
+            steps=None if np.ptp(lengths) else int(lengths[0]),
+            limits=None if self.settings.any_units else limits_of(ranges, self.collection),
         )

@@ -21,9 +21,9 @@ from partwhole.data.kinds.exporting import Example, Interface
 from partwhole.data.leakage.alignment import fisher
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.signatures import Signatures, key_of
+from partwhole.data.readers.delimited import read_text
 from partwhole.data.readers.images import has_pictures
 from partwhole.data.readers.points import read_points
-from partwhole.data.readers.tables import read_text
 from partwhole.errors import log
 from partwhole.settings import DataSettings
 

@@ -1,18 +1,29 @@
-"""A path that the user gave. It is walked, or read as a table, once."""
+"""A path that the user gave, or a table in memory. It is walked, or read as a table, once."""
 
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from partwhole.data.collection import natural_order
-from partwhole.data.readers.tables import TABLES, TextTable
-from partwhole.errors import DataError, log
+from partwhole.data.layouts.headers import holds_numbers, listed_table, number_table
+from partwhole.data.readers.compression import plain_name
+from partwhole.data.readers.delimited import LINES_SNIFFED, Delimited, read_text
+from partwhole.data.readers.frames import read_json, read_typed
+from partwhole.data.readers.tables import Table
+from partwhole.data.readers.workbooks import WORKBOOKS, read_workbook
+from partwhole.data.split_names import splits_of
+from partwhole.errors import DataError, log, offered
 from partwhole.settings import DataSettings
 
+TYPED, JSON = (".parquet", ".pq", ".arrow", ".feather"), (".jsonl", ".ndjson", ".json")
+SEPARATED = (".csv", ".tsv", ".txt")
+TABLES = (*TYPED, *SEPARATED, *JSON, *WORKBOOKS, ".ts")
+"""Of one table in several formats, the earliest here is read."""
+PERHAPS_TABLES = ("", ".data", ".dat", ".tab", ".list", ".lst")
 CLUTTER = re.compile(
     r"\..*|icon\r|dicomdir|(eh)?thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir"
     r"|\$recycle\.bin|#recycle|system volume information|lost\+found",
@@ -23,20 +34,40 @@ LEFTOVER_FILE = re.compile(
 )
 
 
+def suffix_of(path: Path) -> str:
+    """.csv for reviews.CSV.gz."""
+    return plain_name(path).suffix.lower()
+
+
 @dataclass(frozen=True)
 class Place:
     given: str
     settings: DataSettings
-    settled: dict[str, Any] = field(default_factory=dict)
-    """The data settings that its layout chose, for a run to store."""
+    unpacked: Path | None = None
+    """For an archive, where its files are."""
+    held: Delimited | Table | None = None
+    """A table in memory, or one sheet of a workbook."""
 
     @property
     def path(self) -> Path:
-        return Path(self.given).expanduser()
+        return self.unpacked or Path(self.given).expanduser()
+
+    @property
+    def is_folder(self) -> bool:
+        return self.held is None and self.path.is_dir()
 
     @property
     def is_table(self) -> bool:
-        return self.path.suffix.lower() in TABLES and self.path.is_file()
+        is_named = suffix_of(self.path) in (*TABLES, *PERHAPS_TABLES)
+        return self.held is not None or (is_named and self.path.is_file())
+
+    def within(self, file: Path) -> "Place":
+        """One of a folder's files. Each is read once."""
+        return self._opened.setdefault(file, Place(str(file), self.settings))
+
+    @cached_property
+    def _opened(self) -> "dict[Path, Place]":
+        return {}
 
     @cached_property
     def files(self) -> list[Path]:
@@ -44,8 +75,68 @@ class Place:
         return list(_walk(self.path))
 
     @cached_property
-    def table(self) -> TextTable:
-        return TextTable.read(self.path, self.settings.encoding)
+    def inner(self) -> Path:
+        """The folder, or the one within it that holds everything."""
+        folder = self.path
+        while len(own := [p for p in folder.iterdir() if not CLUTTER.fullmatch(p.name)]) == 1:
+            if not own[0].is_dir() or own[0].is_symlink() or splits_of([own[0].name]):
+                break
+            folder = own[0]
+        return folder
+
+    @cached_property
+    def sheets(self) -> dict[str, Delimited]:
+        """Empty for any file but a workbook."""
+        is_book = self.held is None and self.path.suffix.lower() in WORKBOOKS
+        return read_workbook(self.path) if is_book else {}
+
+    @cached_property
+    def sheet(self) -> str:
+        """The one that is named, or else that of the training split, or else the longest."""
+        names = sorted(self.sheets, key=lambda name: -len(self.sheets[name].data))
+        if (wanted := self.settings.table) and len(names) > 1:
+            if found := [name for name in names if name.casefold() == wanted.casefold()]:
+                return found[0]
+            raise DataError(f"{self.path} has no sheet {wanted!r}. Try:\n{offered('table', names)}")
+        return next((n for n, split in splits_of(names).items() if split == "train"), names[0])
+
+    @cached_property
+    def raw(self) -> Delimited | Table:
+        if self.held is not None:
+            return self.held
+        if self.sheets:
+            return self.sheets[self.sheet]
+        if self.path.suffix.lower() in TYPED:
+            return read_typed(self.path)
+        if suffix_of(self.path) in JSON:
+            return read_json(read_text(self.path, self.settings.encoding), self.path)
+        return Delimited.read(self.path, self.settings.encoding)
+
+    def first_rows(self, count: int) -> Table:
+        if count not in self._heads:
+            self._heads[count] = listed_table(self.raw.head(count), self.settings)
+        return self._heads[count]
+
+    @cached_property
+    def _heads(self) -> dict[int, Table]:
+        return {}
+
+    @cached_property
+    def first_numbers(self) -> Table | None:
+        """The first rows as a table of numbers, if they can be one."""
+        with suppress(DataError):
+            if holds_numbers(raw := self.raw):
+                top = raw.head(LINES_SNIFFED) if isinstance(raw, Table) else raw.top
+                return number_table(top, self.settings)
+        return None
+
+    @cached_property
+    def listed(self) -> Table:
+        return listed_table(self.raw, self.settings)
+
+    @cached_property
+    def numbers(self) -> Table:
+        return number_table(self.raw, self.settings)
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from partwhole.data.collection import Item, Known
+from partwhole.data.collection import Account, Collection, Item, Known
 from partwhole.data.kinds.base import Kind
 from partwhole.data.kinds.pieces import PieceKind
 from partwhole.data.kinds.scenes import SceneKind
-from partwhole.data.layouts.columns import MISSING, chosen_columns, heading
+from partwhole.data.layouts.columns import chosen_columns, heading
 from partwhole.data.layouts.labels import label_key, tidy
+from partwhole.data.layouts.locating import Locator
 from partwhole.data.layouts.place import Place
-from partwhole.data.layouts.tables import header_and_body, listing, locate
-from partwhole.data.readers.tables import Rows, plain_lines
+from partwhole.data.readers.delimited import plain_lines
 from partwhole.errors import DataError, nearest
 
 POSE = "x", "y", "angle", "scale"
@@ -26,41 +26,42 @@ Row = tuple[str, list[list[float]]]
 """A file's name, and some of its objects."""
 
 
-def read_lone_crop(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
+def read_lone_crop(place: Place, kind: type[Kind], known: Known | None) -> Collection | None:
     """One picture is a data set for the models that learn from one."""
     is_crop = (
         issubclass(kind, SceneKind | PieceKind)
         and place.path.is_file()
         and kind.holds_item(place.path)
     )
-    return [Item(place.given, place.path)] if is_crop else None
+    crop = [Item(place.given, place.path)]
+    return Collection(place.given, crop, account=Account("one picture")) if is_crop else None
 
 
-def read_scene_table(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
+def read_scene_table(place: Place, kind: type[Kind], known: Known | None) -> Collection | None:
     """Counts, in a column for each class or a row for each, or else a row for each object."""
     if not (issubclass(kind, SceneKind) and known and place.is_table):
         return None
-    header, body = header_and_body(place, "path")
-    table = _Table(place, header, body, known.classes)
-    if (rows := table.rows()) is None:
+    table = _Table(place, known.classes)
+    if "path" not in table.roles or (rows := table.rows()) is None:
         return None
-    find, scenes = cache(listing), dict[Path, list[list[float]]]()
+    locator, scenes = Locator(place.path.parent, kind.holds_item), dict[Path, list[list[float]]]()
     for given, objects in rows:
-        path = locate(given, place.path.parent, find)
+        path = locator.direct(given)
         # `find` writes paths as it was given them.
         path = path if path.is_file() or not Path(given).is_file() else Path(given)
         scenes.setdefault(path, []).extend(objects)
-    return [
+    items = [
         Item(str(path), path, objects=np.array(objects).reshape(-1, 1 + len(POSE)))
         for path, objects in scenes.items()
     ]
+    return Collection(place.given, items, account=Account("a table of the objects in scenes"))
 
 
 class _Table:
-    def __init__(self, place: Place, header: list[str], body: Rows, classes: Sequence[str]) -> None:
-        self.path, self.header, self.body, self.classes = place.path, header, body, classes
-        self.headings = [heading(cell.partition("(")[0]) for cell in header]
-        self.roles = chosen_columns(header, place.settings, ["path", "label"], place.path)
+    def __init__(self, place: Place, classes: Sequence[str]) -> None:
+        (self.path, self.header, self.body), self.classes = place.listed, classes
+        self.headings = [heading(cell.partition("(")[0]) for cell in self.header]
+        self.roles = chosen_columns(place.listed, place.settings, ["path", "label"])
 
     def rows(self) -> list[Row] | None:
         """None if it is only a list of files, with or without a label for each."""
@@ -115,8 +116,7 @@ class _Table:
         return None
 
     def _cells(self, at: int) -> Iterator[tuple[int, str]]:
-        rows = zip(self.body.lines.tolist(), self.body.column(at), strict=True)
-        return ((line, "" if MISSING.fullmatch(cell) else cell) for line, cell in rows)
+        return zip(self.body.lines.tolist(), self.body.values(at), strict=True)
 
     def _files(self) -> Iterator[str]:
         for line, cell in self._cells(self.roles["path"]):

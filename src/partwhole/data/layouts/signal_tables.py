@@ -1,161 +1,89 @@
-"""A table with a signal on each row: its label first, or in a column that a header names."""
+"""A table with a signal on each row, and its label in one of the columns."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from partwhole.data.collection import Array, Item, Known, SplitName, labelled_if_possible
+from partwhole.data.collection import Account, Array, Collection, Item, Known, labelled_if_possible
 from partwhole.data.kinds.base import Kind
-from partwhole.data.layouts.columns import MISSING, ROLES, columns_of, described, heading, roles_of
+from partwhole.data.layouts.annotations import Annotations, described
+from partwhole.data.layouts.label_columns import LabelColumns
 from partwhole.data.layouts.place import Place
-from partwhole.data.layouts.signal_columns import Columns, label_cell
-from partwhole.data.layouts.tables import find_header
-from partwhole.data.readers.tables import NUMBER, TABLES, Rows
-from partwhole.errors import DataError, listed
-from partwhole.settings import DataSettings, updated
+from partwhole.data.layouts.signal_columns import Columns
 
-PAIRED = re.compile(r"(.+)_train", re.IGNORECASE)
-SUMMARIES = {"total", "sum", "mean", "average"}
+Shaping = Callable[[Array, list[str]], Sequence[Array]]
+"""From the numbers [rows, columns] and the columns' names to each row's item."""
 
 
-def paired_tables(folder: Path) -> list[Path]:
-    """The files NAME_TRAIN that have a NAME_TEST beside them, as the UCR archive names its sets."""
-    found = {path.stem: path for path in sorted(folder.iterdir()) if _test_of(path)}
-    return list(found.values())
+def read_signal_table(place: Place, kind: type[Kind], known: Known | None) -> Collection:
+    def signals(rows: Array, names: list[str]) -> Sequence[Array]:
+        channels = _channels(names) if not known or known.channels != 1 else None
+        return without_padding(rows) if channels is None else [*map(upright, rows[:, channels])]
+
+    return read_rows(place, known, "a table with a signal on each row", signals)
 
 
-def _test_of(path: Path) -> Path | None:
-    if path.suffix.lower() not in TABLES or not (match := PAIRED.fullmatch(path.stem)):
-        return None
-    wanted = f"{match[1]}_test{path.suffix}".casefold()
-    return next((other for other in path.parent.iterdir() if other.name.casefold() == wanted), None)
-
-
-def holds_signals(place: Place) -> bool:
-    return bool(_are_signals(place.table.numbers(only_top=True)).any())
-
-
-def read_signal_tables(place: Place, kind: type[Kind], known: Known | None) -> list[Item] | None:
-    """A table, with its NAME_TEST if it is a NAME_TRAIN, or a folder that holds one such pair.
-
-    It settles the settings that read another table's columns in the same order.
-    """
-    if "steps" not in kind.columns:
-        return None
-    if place.path.is_dir() and (tables := paired_tables(place.path)):
-        if len(tables) > 1:
-            raise DataError(
-                f"{place.path} holds several sets. Give one of:\n{listed([*map(str, tables)])}"
-            )
-        train = replace(place, given=str(tables[0]))
-    elif place.is_table and not find_header(place, "path"):
-        train = place
-    else:
-        return None
-    files: dict[SplitName, Place] = {"train": train}
-    is_alone = train is place and known is not None and not known.needs_labels
-    if not is_alone and (test := _test_of(train.path)):
-        files["test"] = replace(place, given=str(test))
-    items, layouts = list[Item](), []
-    for split, file in files.items():
-        header, body = _header_and_body(file)
-        settings = updated(place.settings, place.settled)
-        roles, steps, names = Columns(file.path, header, body, settings, known).layout()
-        if names and not settings.step_columns:
-            place.settled["step_columns"] = names
-        signals = enumerate(_signals(body, steps, file.path), len(items))
-        items += [Item(at, values, split=split) for at, values in signals]
-        layouts.append((body, roles, file.path))
-
-    def labelled() -> list[Item]:
-        cells = defaultdict[str, list[str]](list)
-        for body, roles, path in layouts:
-            own = roles_of(body, roles, path)
-            for role in ROLES:
-                cells[role] += map(label_cell, own.get(role, [""] * len(body)))
-        return described(items, cells, train, known)
-
-    return labelled_if_possible(labelled, items, known)
-
-
-def _are_signals(rows: Rows) -> Array:
-    return np.asarray(rows.count(rows.is_number) >= np.maximum(2, (rows.filled + 1) / 2))
-
-
-def _signals(body: Rows, steps: list[int], path: Path) -> Iterator[Array]:
-    """Each row's values, without the missing ones at its end."""
-    is_step = np.isin(body.places, steps)
-    is_odd = is_step & body.is_filled & ~body.is_number
-    doubted = np.flatnonzero(is_odd)
-    is_odd[doubted] = (
-        ~body.cells.gather(doubted).str.contains(f"(?i)^({MISSING.pattern})$").to_numpy()
+def read_rows(place: Place, known: Known | None, layout: str, shaping: Shaping) -> Collection:
+    """It settles the settings that read another table's columns in the same order."""
+    table, settings = place.numbers, place.settings
+    roles, labels, steps, stored = Columns(table, settings, known).layout()
+    names = [table.names[at] for at in steps]
+    is_bare = not table.header and len(settings.step_columns or ()) == len(steps)
+    contents = shaping(
+        table.body.matrix(steps, table.path),
+        list(settings.step_columns or ()) if is_bare else names,
     )
-    if (has_comma := is_step & body.has_comma).any():
-        # Beside decimal points, a comma may part thousands, and is refused rather than guessed.
-        has_point = is_step & body.cells.str.contains(".", literal=True).to_numpy()
-        is_odd |= has_comma & (body.count(has_point) > 0).repeat(body.widths)
-    if is_odd.any():
-        line, cell = body.lines[body.count(is_odd) > 0][0], body.cells[int(is_odd.argmax())]
-        raise DataError(f"{path}, line {line:,}, has {cell!r} where a number should be.")
-    numbers, columns = body.numbers.to_numpy(), np.array(steps, int)
-    for start, width in zip(body.starts, body.widths, strict=True):
-        values = np.where(columns < width, numbers.take(start + columns, mode="clip"), np.nan)
-        yield values[: 1 + np.flatnonzero(~np.isnan(values)).max(initial=-1)].copy()
-
-
-def _header_and_body(place: Place) -> tuple[list[str], Rows]:
-    path, settings, rows = place.path, place.settings, place.table.numbers()
-    if not (are_signals := _are_signals(rows)).any():
-        raise DataError(f"{path} has no row of numbers. Give a label, then a signal, on each row.")
-    first = int(are_signals.argmax())
-    for at in range(first):  # A title has few numbers.
-        pieces = re.split(r"[\s,;|]+", " ".join(rows[at]))
-        numbers = sum(bool(NUMBER.fullmatch(piece)) for piece in pieces)
-        if numbers >= max(rows.filled[first] - 1, 0.7 * len(pieces), 3):
-            raise DataError(
-                f"{path}, line {rows.lines[at]:,}, has other separators than line "
-                f"{rows.lines[first]:,}. Give all rows the same."
-            )
-    first += _is_header(rows, first, settings)
-    above = rows[first - 1] if first else []
-    # A row of units may stand between the header and the numbers.
-    headers = (rows[at] for at in range(max(first - 2, 0), first) if rows.widths[at] == len(above))
-    header = next((cells for cells in headers if "label" in columns_of(cells, settings)), above)
-    if not (body := rows.below(rows.lines[first - 1] if first else 0, above, header)):
-        raise DataError(f"{path} has a header, and no rows.")
-    if heading(name := body[-1][0]) in SUMMARIES and body.column(0).count(name) == 1:
-        raise DataError(
-            f"{path}, line {body.lines[-1]:,}, is a {name!r} row, not a signal. Remove it."
-        )
-    is_title = sum(map(bool, header)) < max(body.filled[0] - 2, 3)
-    return [] if is_title else header, body
-
-
-def _is_header(rows: Rows, at: int, settings: DataSettings) -> bool:
-    """A header may number its columns, as in label,0,1,2 or species,400,402, like a row of data."""
-    numbers = [*filter(NUMBER.fullmatch, cells := rows[at])]
-    counts_up = any(numbers == [str(start + n) for n in range(len(numbers))] for start in (0, 1))
-    if heading(cells[0]) in ("label", "labels", "class") or (counts_up and len(numbers) > 5):
-        return True
-    if not _is_scale(cells):
-        return False
-    if "label" in columns_of(cells, settings):
-        return True
-    is_own_name = cells[0] not in {*numbers, *rows.column(0)[at + 1 :]}
-    are_bare = all(re.fullmatch(r"\d+", cell) for cell in cells)
-    is_even = are_bare and len({int(b) - int(a) for a, b in pairwise(cells)}) == 1
-    is_alone = not all(_is_scale(rows[below]) for below in range(len(rows))[at + 1 : at + 6])
-    return (is_own_name or is_even) and len(numbers) > 5 and is_alone
-
-
-def _is_scale(cells: list[str]) -> bool:
-    """Whether its numbers only rise or only fall, as wavelengths and times do."""
-    numbers = [float(cell.replace(",", ".")) for cell in filter(NUMBER.fullmatch, cells)]
-    return len({np.sign(after - before) for before, after in pairwise(numbers)}) == 1 and (
-        numbers[0] != numbers[1]
+    notes = labelled_if_possible(
+        lambda: described(table, roles, LabelColumns(labels), settings, known), Annotations(), known
     )
+    told = f"{names[0]} to {names[-1]} ({len(names):,})" if names else "none"
+    items, account = notes.on(
+        [*map(Item, range(len(contents)), contents)],
+        range(len(contents)),
+        table,
+        Account(layout, columns={"values": told}, is_of_one_kind=True),
+    )
+    if table.header and not stored and _channels(names) is not None:
+        stored = tuple(names)
+    settled = {"step_columns": stored} if stored and not settings.step_columns else {}
+    return Collection(place.given, items, settled=settled, account=account)
+
+
+def without_padding(rows: Array) -> list[Array]:
+    """Each row, without the missing values at its end."""
+    if rows.size and not np.isnan(rows[:, -1]).any():
+        return [*rows]
+    ends = (~np.isnan(rows) * np.arange(1, 1 + rows.shape[1], dtype=np.int32)).max(1, initial=0)
+    return [row[:end] for row, end in zip(rows, ends.tolist(), strict=True)]
+
+
+def upright(signal: Array) -> Array:
+    """[channels, length], padded until its channels are the shorter axis. One channel is a row."""
+    if len(signal) == 1:
+        return np.ascontiguousarray(signal[0])
+    lacking = len(signal) - signal.shape[1]
+    padded = (
+        np.pad(signal, ((0, 0), (0, lacking)), constant_values=np.nan) if lacking > 0 else signal
+    )
+    return np.ascontiguousarray(padded)
+
+
+def _channels(names: Sequence[str]) -> Array | None:
+    """The columns [channels, steps] of names such as x0, y0, x1, y1, or t0_ch1."""
+    numbers = [[*re.finditer(r"\d+", name)] for name in names]
+    if len({*map(len, numbers)}) != 1 or not numbers[0]:
+        return None
+    counts = [len({own[at][0] for own in numbers}) for at in range(len(numbers[0]))]
+    step = max(reversed(range(len(counts))), key=counts.__getitem__)
+    channels = defaultdict[str, dict[int, int]](dict)
+    for at, (name, own) in enumerate(zip(names, numbers, strict=True)):
+        channels[name[: own[step].start()] + "#" + name[own[step].end() :]][int(own[step][0])] = at
+    steps = {tuple(sorted(own)) for own in channels.values()}
+    has_words = any(re.search(r"[^\W\d_]", name) for name in channels)
+    if len(channels) < 2 or len(steps) > 1 or sum(map(len, channels.values())) < len(names):
+        return None
+    order = steps.pop()
+    is_grid = has_words and len(order) > 2
+    return np.array([[own[n] for n in order] for own in channels.values()]) if is_grid else None

@@ -1,6 +1,6 @@
 """Copies and likeness among signals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from partwhole.data.leakage.alignment import fisher
 from partwhole.data.leakage.copies import are_of_a_look
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.likeness import in_pieces
-from partwhole.data.leakage.signatures import Signatures, values_key
+from partwhole.data.leakage.signatures import Signatures, values_keys
+from partwhole.data.stacks import Stacks, blocks_of
 
 PLACES, RADII = 128, (0.02, 0.06, 0.18)
 LEAST_FREEDOM, PLAIN_SCALE = 6, 30
@@ -18,12 +19,12 @@ Distances between such signals count so many times, which leaves room for roundi
 LARGEST_DISTANCE = 0.1
 
 
-def signal_signatures(signals: Sequence[Array]) -> Signatures:
-    keys = np.array([values_key(signal) for signal in signals], np.uint64)
-    return Signatures.of(keys, lambda some: _descriptors(signals[some]), RADII)
+def signal_signatures(signals: Stacks) -> Signatures:
+    keys = signals.each(values_keys)
+    return Signatures.of(keys, lambda some: _descriptors(signals.within(some)), RADII)
 
 
-def signal_copies(signals: Sequence[Array], signatures: Signatures) -> Array:
+def signal_copies(signals: Stacks, signatures: Signatures) -> Array:
     """The same, but for rounding, and where there is detail to tell by, gain and slight noise."""
 
     def are_same(a: int, b: int) -> bool:
@@ -34,14 +35,16 @@ def signal_copies(signals: Sequence[Array], signatures: Signatures) -> Array:
 
     near = signatures.near(RADII[-1])
     is_copy = np.array([are_same(a, b) for a, b in near.tolist()], bool)
-    for at in np.split(np.flatnonzero(is_copy), range(4096, int(is_copy.sum()), 4096)):
-        first, second = (_descriptors([signals[i] for i in side.tolist()]) for side in near[at].T)
+    for at in filter(len, np.split(np.flatnonzero(is_copy), range(4096, is_copy.sum(), 4096))):
+        first, second = (
+            _descriptors(blocks_of(signals[i] for i in side.tolist())) for side in near[at].T
+        )
         is_copy[at] = np.linalg.norm(first - second, axis=1) < LARGEST_DISTANCE
     is_copy &= ~are_of_a_look(near, is_copy, len(signals))
     return np.concatenate([signatures.same(), near[is_copy]])
 
 
-def signal_likenesses(signals: Sequence[Array]) -> list[Likeness]:
+def signal_likenesses(signals: Stacks) -> list[Likeness]:
     """The best correlation at any delay."""
 
     def spectra(indices: Array) -> Array:
@@ -54,12 +57,12 @@ def signal_likenesses(signals: Sequence[Array]) -> list[Likeness]:
 
 
 def _unit(rows: Array) -> Array:
-    return np.divide(rows, np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300))  # type: ignore[no-any-return]
+    return np.divide(rows, np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-300))  # type: ignore[no-any-return]
 
 
 def _changes(signal: Array) -> Array:
     """From step to step, where two recordings of a wave differ most. Each channel has length 1."""
-    return _unit(signal[:, 1:] - signal[:, :-1])
+    return _unit(signal[..., 1:] - signal[..., :-1])
 
 
 def _outline(signal: Array) -> Array:
@@ -69,16 +72,23 @@ def _outline(signal: Array) -> Array:
     return np.asarray(np.diff(ends))
 
 
-def _descriptors(signals: Sequence[Array]) -> Array:
+def _descriptors(blocks: Iterable[Array]) -> Array:
+    return np.concatenate([*map(_described, blocks)])
+
+
+def _described(signals: Array) -> Array:
     """Some of the changes. A plain signal has its size and level too, which may be its class."""
-    rows, extents = np.zeros((len(signals), PLACES)), np.zeros((len(signals), 2))
-    for row, extent, signal in zip(rows, extents, signals, strict=True):
-        changes = _changes(signal).ravel()
-        some = changes[:: len(changes) // PLACES or 1][:PLACES]
-        row[: len(some)] = some
-        if span := signal.max() - signal.min():
-            extent[:] = np.log(span), np.arcsinh(signal.mean() / span)
-    rows = _unit(rows)
-    sharpest = np.maximum((rows**4).sum(1), (_unit(abs(np.fft.rfft(rows))) ** 4).sum(1))
-    is_plain = (sharpest * LEAST_FREEDOM > 1)[:, None]
-    return np.hstack([rows, extents * is_plain]) * np.where(is_plain, PLAIN_SCALE, 1.0)
+    changes, values = _changes(signals).reshape(len(signals), -1), signals.reshape(len(signals), -1)
+    some = changes[:, :: changes.shape[1] // PLACES or 1][:, :PLACES]
+    found = np.zeros((len(signals), PLACES + 2))
+    found[:, : some.shape[1]] = some
+    rows = found[:, :PLACES] = _unit(found[:, :PLACES])
+    powers = np.square(rows), np.square(np.fft.rfft(rows).view(float))
+    waves = powers[1][:, ::2] + powers[1][:, 1::2]
+    waves /= waves.sum(1, keepdims=True).clip(1e-300)
+    sharpest = np.maximum(np.vecdot(powers[0], powers[0]), np.vecdot(waves, waves))
+    for at in np.flatnonzero(sharpest * LEAST_FREEDOM > 1).tolist():
+        if span := np.ptp(values[at]):
+            found[at, PLACES:] = np.log(span), np.arcsinh(values[at].mean() / span)
+        found[at] *= PLAIN_SCALE
+    return found

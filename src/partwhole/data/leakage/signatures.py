@@ -23,7 +23,7 @@ from partwhole.data.units import need_doubles
 BITS, MOST_DIFFERING = 128, 16
 STEP = 6.4
 """In radii. Two descriptors that lie one radius apart then differ in `MOST_DIFFERING` bits."""
-ORDERS, WINDOW, ITEMS_AT_ONCE = 16, 2, 4096
+ORDERS, WINDOW, ITEMS_AT_ONCE = 16, 2, 1024
 NO_PAIRS = np.empty((0, 2), int)
 
 
@@ -37,6 +37,17 @@ def values_key(values: Array) -> int:
         is_far = values.size and need_doubles(float(values.min()), float(values.max()))
         values = values.astype("<f8" if is_far else "<f4") + 0  # Without negative zeros.
     return key_of(str(values.shape).encode() + values.tobytes())
+
+
+def values_keys(block: Array) -> Array:
+    """That of each array in a block of floats."""
+    rows = block.reshape(len(block), -1)
+    low, high = rows.min(1), rows.max(1)
+    if need_doubles(low, high):
+        return np.array([*map(values_key, block)], np.uint64)
+    shape = str(block.shape[1:]).encode()
+    digests = [hashlib.sha256(shape + row.data).digest() for row in rows.astype("<f4") + 0]
+    return np.frombuffer(b"".join(digests), "<u8")[::4].astype(np.uint64)
 
 
 @cache
@@ -65,8 +76,9 @@ class Signatures:
             planes = (_uniform("planes", rows.shape[1] * BITS) - 0.5).reshape(-1, BITS) * 12**0.5
             along, is_shaped = rows @ planes.astype(rows.dtype), rows.any(1)
             for radius, sketch in sketches.items():
-                steps = np.floor(along / (STEP * radius) + 2 * _uniform("dither", BITS))
-                bits = np.packbits(steps.astype(np.int64) & 1, 1).view("<u8")
+                steps = along / (STEP * radius) + 2 * _uniform("dither", BITS)
+                parities = np.floor(steps, out=steps).astype(np.int64).astype(np.uint8)
+                bits = np.packbits(parities & 1, 1).view("<u8")
                 sketch[some][is_shaped] = bits[is_shaped]
         return cls(keys, sketches)
 

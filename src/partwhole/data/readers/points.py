@@ -1,14 +1,34 @@
 """Text that holds a point on each line, as scanners and spreadsheets save it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from partwhole.data.collection import Array
-from partwhole.data.readers.tables import NUMBER, Rows, plain_lines, separator_of
+from partwhole.data.readers.delimited import plain_lines, separator_of
+from partwhole.data.readers.rows import Rows
+from partwhole.data.readers.tables import NUMBER
+
+LABELS = (
+    "label",
+    "labels",
+    "class",
+    "classification",
+    "part",
+    "seg",
+    "segment",
+    "semantic",
+    "category",
+)
+
+
+def label_name(names: Iterable[str]) -> str | None:
+    """Of a point's properties in lower case. CloudCompare puts scalar_ in front."""
+    bare = {re.sub(r"^scalar_|_?id$", "", name): name for name in names}
+    return next((bare[name] for name in LABELS if name in bare), None)
 
 
 def read_points(path: Path, names: Sequence[str]) -> Array:
@@ -31,6 +51,7 @@ def read_points(path: Path, names: Sequence[str]) -> Array:
     cells = _cells(lines[first], separator)
     columns = list(range(max(len([*takewhile(NUMBER.fullmatch, cells)]), 3)))
     if len(header) == len(cells) and set(names[:3]) <= set(header):
+        header = ["label" if name == label_name(header) else name for name in header]
         columns = [header.index(name) for name in names if name in header]
     text = re.sub(r"\n[#/].*", "\n", "\n".join(lines[first:]))
     del lines  # A scan may have millions.

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 
 from partwhole.errors import DataError
@@ -20,6 +20,33 @@ def records(text: str, separator: str, path: Path, *, is_guess: bool) -> list[Li
     Nothing is refused under a separator that `is_guess`.
     """
     lines = io.StringIO(text).readlines()
+    usual = csv.field_size_limit(2**31 - 1)
+    try:
+        if separator == "\t" and _are_quotes_text(lines, path):
+            return [(at, _tidied(line.split("\t"))) for at, line in enumerate(lines, 1)]
+        return _quoted(lines, separator, path, is_guess=is_guess)
+    finally:
+        csv.field_size_limit(usual)
+
+
+def _are_quotes_text(lines: list[str], path: Path) -> bool:
+    """A .tsv needs no quotes, so they are text unless all hold cells, as a spreadsheet's do."""
+    filled = [line.rstrip("\n") for line in lines if line.strip()]
+    tabs = [*dropwhile(lambda count: not count, (line.count("\t") for line in filled))]
+    if len({*tabs}) != 1:
+        return False
+    try:
+        _quoted(lines, "\t", path, is_guess=False)
+    except DataError:
+        return True
+    return not _is_closed(filled, "\t")
+
+
+def _tidied(cells: list[str]) -> list[str]:
+    return [cell.strip() for cell in cells]
+
+
+def _quoted(lines: list[str], separator: str, path: Path, *, is_guess: bool) -> list[Line]:
     rows = list(_spans(lines, separator, path))
     if long := [row for row in rows if row[1] - row[0] > 1 and not is_guess]:
         plain = [cells for start, end, cells in rows if end - start == 1]
@@ -38,11 +65,9 @@ def _spans(lines: list[str], separator: str, path: Path) -> Iterator[tuple[int, 
     reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     try:
         for cells in reader:
-            yield start, reader.line_num, [cell.strip() for cell in cells]
+            yield start, reader.line_num, _tidied(cells)
             start = reader.line_num
     except csv.Error as error:
-        if reader.line_num - start > 1:
-            raise _stray_quote(path, start) from error
         raise DataError(f"{path}, line {reader.line_num:,}, is not CSV: {error}.") from error
 
 

@@ -18,6 +18,7 @@ from partwhole.evaluation import decisions, finding
 from partwhole.evaluation.classification import confusion, majority
 from partwhole.figures import Counts, Figure
 from partwhole.geometry.frames import is_mirrored
+from partwhole.settings import DataSettings
 from partwhole.tasks.base import (
     ONLY_FOR_TWO,
     Evaluation,
@@ -57,6 +58,14 @@ class Find(Supervised):
         return checked.split(
             seed, stratify=True, with_test=with_test, before=known, holds_out=are_many
         )
+
+    @classmethod
+    def usable(
+        cls, data: Collection, settings: DataSettings, classes: Sequence[str] | None = None
+    ) -> Collection:
+        grounds = [item.label or "" for item in data.items if is_background(item)]
+        known = data.subset(data.indices("train")).classes if classes is None else classes
+        return super().usable(data, settings, [*known, *grounds])
 
     @classmethod
     def planned(cls, config: Any, kind: Kind, data: Collection, positive: str | None) -> Task:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from partwhole.data.readers.images import read_pixels
-from partwhole.errors import listed, log
+from partwhole.errors import leave_out
 
 MASK = r"(?:mask|gt|ground[-_ ]?truth|seg|segmentation)s?"
 WORD = rf"(?:{MASK}|(?:label|annotation|img|image|photo|sat|rgb|raw)s?)"
@@ -29,11 +29,8 @@ def without_masks(files: list[Path], root: Path) -> list[Path]:
         if _are_masks(pairs[:: max(len(pairs) // PAIRS_LOOKED_AT, 1)])
         for mask, _ in pairs
     }
-    if masks:
-        log.warning(
-            "Left out %s masks of other pictures. A run with --data.keep-masks reads them too.\n%s",
-            *(f"{len(masks):,}", listed(sorted(map(str, masks)), 3)),
-        )
+    why = "masks of other pictures. A run with --data.keep-masks reads them too."
+    leave_out(sorted(map(str, masks)), why)
     return [path for path in files if path not in masks] if masks else files
 
 
