@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partwhole.data.collection import Array
+from partwhole.data.readers import ply
 from partwhole.data.readers.arrays import read_npy
 from partwhole.data.readers.points import read_points
 
 SUFFIXES = frozenset({".off", ".ply", ".obj", ".stl", ".xyz", ".npy", ".txt", ".pts"})
-LARGEST_FILE, MOST_COLUMNS = 2**31, 11
+LARGEST_FILE, MOST_COLUMNS, MOST_PARTS = 2**31, 11, 24
 COLUMNS = ("x", "y", "z", "nx", "ny", "nz", "label")
 
 
@@ -23,6 +24,8 @@ class Shape(NamedTuple):
     """None for a cloud."""
     normals: Array | None = None
     labels: Array | None = None
+    """For each vertex."""
+    face_labels: Array | None = None
 
 
 def are_normals(columns: Array) -> bool:
@@ -46,7 +49,9 @@ def read_shape(content: Path | Array) -> Shape:
     elif kind in ("ply", "obj", "stl"):
         shape = _read_mesh(data, kind)
     elif f".{kind}" in SUFFIXES:
-        shape = _from_columns(read_points(content, COLUMNS))
+        shape = _from_columns(rows := read_points(content, COLUMNS))
+        if kind == "pts" and rows.shape[1] == 7 and not are_normals(rows[:, 3:6]):
+            shape = shape._replace(labels=None)  # That format has intensity, red, green and blue.
     else:
         raise ValueError(f"is not of a type that holds shapes ({', '.join(sorted(SUFFIXES))})")
     return _checked(shape)
@@ -76,9 +81,14 @@ def _from_columns(rows: Array) -> Shape:
             f"has {rows.shape[1]} columns, which is no cloud. The limit is {MOST_COLUMNS}"
         )
     normals = rows[:, 3:6] if rows.shape[1] >= 6 else None
-    return Shape(
-        rows[:, :3].astype(float), None, normals, rows[:, -1] if rows.shape[1] in (4, 7) else None
-    )
+    has_labels = rows.shape[1] == 4 or (rows.shape[1] == 7 and not _ends_in_colour(rows))
+    return Shape(rows[:, :3].astype(float), None, normals, rows[:, -1] if has_labels else None)
+
+
+def _ends_in_colour(rows: Array) -> bool:
+    """Whether the last column takes about as many levels as the two before, and those are many."""
+    red, green, blue = (len(np.unique(column)) for column in rows[:, 4:].T)
+    return blue > MOST_PARTS and 2 * blue > min(red, green) and not are_normals(rows[:, 3:6])
 
 
 def _read_off(data: bytes) -> Shape:
@@ -112,54 +122,47 @@ def _read_off(data: bytes) -> Shape:
     return Shape(vertices, np.concatenate(fans or [np.empty((0, 3), int)]))
 
 
-def _read_mesh(data: bytes, kind: str) -> Shape:
+def _scene(data: bytes, kind: str) -> Any:
+    """With no path, it opens none of the other files that this one may name."""
     import trimesh
 
-    {"ply": _check_ply, "obj": _check_obj, "stl": _check_stl}[kind](data)
+    return trimesh.load_scene(
+        io.BytesIO(data), kind, process=False, skip_materials=True, fix_texture=False
+    )
+
+
+def _read_mesh(data: bytes, kind: str) -> Shape:
+    {"ply": ply.check_ply, "obj": _check_obj, "stl": _check_stl}[kind](data)
     try:
-        # With no path, it opens none of the other files that this one may name.
-        scene: Any = trimesh.load_scene(
-            io.BytesIO(data), kind, process=False, skip_materials=True, fix_texture=False
-        )
+        try:
+            scene = _scene(data, kind)
+        except ValueError:
+            if kind != "ply" or b"_endian" not in data[:200]:
+                raise
+            scene = _scene(ply.as_text(data), kind)
     except Exception as error:  # Its parsers raise whatever a faulty file trips them into.
         raise ValueError(f"is cut off, or not a valid {kind.upper()} file ({error})") from error
     found = list(scene.geometry.values())
-    if meshes := [part for part in found if len(getattr(part, "faces", ()))]:
-        starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
-        triangles = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]
-        return Shape(np.concatenate([mesh.vertices for mesh in meshes]), np.concatenate(triangles))
     if not found:
         raise ValueError("has no points")
-    vertex = found[0].metadata.get("_ply_raw", {}).get("vertex", {})
-    columns = {name: np.ravel(vertex["data"][name]) for name in vertex.get("properties", ())}
-    normals = [columns[name] for name in COLUMNS[3:6] if name in columns]
+    columns = ply.properties(found[0], "vertex")
+    labels = ply.labels_of(columns)
+    if meshes := [part for part in found if len(getattr(part, "faces", ()))]:
+        if labels is None and (labelled := ply.labelled_faces(meshes[0])):
+            return Shape(meshes[0].vertices, labelled[0], face_labels=labelled[1])
+        starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
+        triangles = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]
+        vertices = np.concatenate([mesh.vertices for mesh in meshes])
+        return Shape(vertices, np.concatenate(triangles), labels=labels)
+    normals = [np.ravel(columns[name]) for name in COLUMNS[3:6] if name in columns]
     return Shape(
         np.concatenate([part.vertices for part in found]),
         normals=np.stack(normals, 1) if len(normals) == 3 else None,
-        labels=columns.get("label"),
+        labels=labels,
     )
 
 
 # trimesh reads as much of a cut-off text file as there is, so these look first.
-
-
-def _check_ply(data: bytes) -> None:
-    header, found, body = data.partition(b"end_header")
-    if not found:
-        raise ValueError("is cut off within its header, or not a PLY file")
-    if not re.search(rb"format\s+ascii", header):
-        return
-    elements = re.findall(rb"element\s+\S+\s+(\d+)((?:(?!\nelement).)*)", header, re.DOTALL)
-    due, rows = sum(int(count) for count, _ in elements), body.strip().splitlines()
-    if (count := sum(1 for row in rows if row.strip())) < due:
-        raise ValueError(f"is cut off: its header names {due:,} rows, and it has {count:,}")
-    if due:
-        values, used = rows[-1].split(), 0
-        last = [properties for count, properties in elements if int(count)][-1]
-        for kind in re.findall(rb"^property\s+(\w+)", last, re.MULTILINE):
-            used += 1 + (int(values[used]) if kind == b"list" and used < len(values) else 0)
-        if used > len(values):
-            raise ValueError("is cut off within its last row")
 
 
 def _check_obj(data: bytes) -> None:

@@ -99,7 +99,7 @@ class ShapeKind(Kind):
         return len(shape) == 2
 
     def sampled(self, collection: Collection, *, keep: bool = False) -> Iterator[Decoded]:
-        recipe = f"cloud 3 {self.points} {self.up} {self.normals} {self.thinning}"
+        recipe = f"cloud 4 {self.points} {self.up} {self.normals} {self.thinning}"
         return decode_all(collection, partial(_sample, wanted=self), recipe, keep=keep)
 
     def load(self, collection: Collection) -> Tensor:
@@ -109,11 +109,9 @@ class ShapeKind(Kind):
         """The label of each sampled point of each shape."""
         bare = []
         for item, cloud in zip(collection.items, self.sampled(collection), strict=True):
-            labels = (
-                cloud.get("labels")
-                if item.point_labels is None
-                else item.point_labels[cloud["kept"]]
-            )
+            labels, own = cloud.get("labels"), item.point_labels
+            if own is not None and len(own) == cloud["vertices"][0]:
+                labels = own[cloud["kept"]]
             if labels is None or (labels.dtype.kind == "f" and (labels != labels.round()).any()):
                 bare.append(item.name)
             else:
@@ -198,7 +196,10 @@ def surface_points(mesh: Shape, count: int) -> Shape:
     face = np.searchsorted(total, (np.arange(count) + jitter) / count * total[-1], "right")
     u, v = np.where(u + v > 1, [1 - u, 1 - v], [u, v])[..., None]
     points = a[face] + u * (b - a)[face] + v * (c - a)[face]
-    return Shape(points, normals=normals[face] / areas[face, None])
+    labels = None if mesh.face_labels is None else mesh.face_labels[face]
+    if mesh.labels is not None:  # That of the nearest corner.
+        labels = mesh.labels[mesh.triangles[face, np.hstack([1 - u - v, u, v]).argmax(1)]]
+    return Shape(points, None, normals[face] / areas[face, None], labels)
 
 
 def _kept(points: Array, count: int, thinning: Thinning) -> Array:
