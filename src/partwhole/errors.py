@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -80,9 +81,13 @@ def offered(setting: str, values: Iterable[object]) -> str:
 
 
 def leave_out(names: Sequence[str], why: str) -> None:
-    """Warn of what is not read. The message has a few of the names, and `inspect` gets them all."""
+    """Warn of what is not read. The message has a few of the names, and `inspect` gets them all.
+
+    `why` starts with a plural.
+    """
     if names:
-        told = f"Left out {len(names):,} {why}"
+        noun = why if names[1:] else re.sub(r"s\b", "", why, count=1)
+        told = f"Left out {len(names):,} {noun}"
         log.warning("%s\n%s", told, listed(names, 3), extra={"told": told, "items": [*names]})
 
 

@@ -10,11 +10,12 @@ from partwhole.errors import DataError, nearest
 from partwhole.settings import DataSettings
 
 DATA = "txt|text|md|csv|tsv|npz|json|jsonl|parquet|xls|xlsx"
-OTHER = "doc|docx|rtf|odt|pdf|html|eml|zip|gz|npy|png|jpe?g|bmp|gif|tiff?|webp|dcm|ply|obj|stl"
+OTHER = "doc|docx|rtf|odt|pdf|html|eml|zip|tar|gz|npy|png|jpe?g|bmp|gif|tiff?|webp|dcm|ply|obj|stl"
 ANY_ENDING = re.compile(r"\w\.[a-z][a-z0-9]{1,6}$", re.IGNORECASE)
 START = re.compile(r"(\.\.?|~|[A-Za-z]:)[/\\]|/\w+/")
 MOST_WORDS = 10
 TEXT_FILES = frozenset({".txt", ".text", ".md"})
+TEXT_TABLES = ".csv", ".tsv", ".parquet", ".arrow", ".jsonl", ".xlsx"
 ABOUT = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 AS_A_TEXT = "To classify these very words, end them with a space."
 
@@ -53,7 +54,7 @@ def is_a_text(words: str) -> bool:
         return False
     if re.search(r"\w|^\.$", words) and os.path.isdir(words):  # noqa: PTH112
         files = (file for file in Path(words).rglob("*") if not ABOUT.match(file.name))
-        if any(file.suffix.lower() in TEXT_FILES for file in files):
+        if any(file.suffix.lower() in (*TEXT_FILES, *TEXT_TABLES) for file in files):
             raise DataError(
                 f"{words!r} is a text, and a folder of texts too. For the folder, write {words}/\n"
                 + AS_A_TEXT

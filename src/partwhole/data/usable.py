@@ -50,7 +50,7 @@ def labelled_part(
     is_new = classes is None and data.indices("train")
     if is_new and not all(bare) and all(bare[at] for at in data.indices("train")):
         raise data.lacking_labels(" in its training split")
-    data = _without(data, bare, "unlabelled", "items that have no label:")
+    data = _without(data, bare, "unlabelled", "items without a label:")
     if not settings.skip_unknown:
         return data
     known = {*(data.subset(data.indices("train")).classes if classes is None else classes)}

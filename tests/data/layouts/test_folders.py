@@ -106,6 +106,13 @@ def test_a_table_adds_groups_to_class_folders_and_its_other_labels_are_named(cap
     assert opened("d", layout="tables").classes == ["a", "b"]
 
 
+def test_texts_need_no_suffix():
+    texts, topics = sentences(30)
+    write_files("d", {f"news-{SPLITS[at]}/{topics[at]}/{at}": texts[at] for at in range(30)})
+    want = seen({"train": (texts[:21], topics[:21]), "test": (texts[21:], topics[21:])})
+    assert sorted(seen("d")) == sorted(want)
+
+
 def test_of_several_sets_of_tables_one_is_chosen():
     texts, topics = sentences(30)
     parts = {
@@ -151,7 +158,7 @@ def test_an_archive_writes_nothing_outside_the_cache(caplog):
         file.addfile(link)
         for name in "a/out.png", f"{Path.cwd()}/out.png":
             file.addfile(tarfile.TarInfo(name), io.BytesIO())
-    assert len(opened("link.tar", class_depth=1)) == 2 and "links" in caplog.text
+    assert len(opened("link.tar", class_depth=1)) == 2 and "1 link in" in caplog.text
     assert not Path("out.png").exists()
 
 

@@ -102,6 +102,17 @@ def test_a_late_fault_in_a_long_table_is_named_by_its_line():
         seen("t.csv")
 
 
+def test_arff_and_fasttext():
+    steps = "".join(f"@attribute att{at} numeric\n" for at in range(20))
+    head = f"% Made up.\n@relation w\n{steps}@attribute target {{slow,mid,fast}}\n@data\n"
+    rows = table(numbered(SIGNALS[:, 0]) | {"y": SPEEDS}, header=False)
+    lines = [f"__label__{name} {text}\n" for text, name in zip(TEXTS, TOPICS, strict=True)]
+    write_files(".", {"w.arff": head + rows, "t.txt": "".join(lines)})
+    assert seen("w.arff") == seen((SIGNALS[:, 0], SPEEDS)) and seen("t.txt") == seen(
+        (TEXTS, TOPICS)
+    )
+
+
 def test_sheets_are_splits_or_are_chosen(caplog):
     short = {name: cells[:9] for name, cells in TABLES["texts"].items()}
     workbook("a.xlsx", Test=short, Train=TABLES["texts"])

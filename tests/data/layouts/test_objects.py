@@ -11,6 +11,7 @@ import torch
 from offers import numbered, offers, opened, seen
 from PIL import Image
 from samples import clouds, sentences, shapes, train_tiny, waves
+from scipy.io import savemat
 from torch.utils.data import DataLoader, Dataset
 
 X, NAMES = shapes(30)
@@ -43,7 +44,8 @@ def test_the_names_of_published_arrays(keys):
 def test_arrays_by_their_places_and_with_names_for_their_classes():
     np.savez("a.npz", X, Y)
     np.savez("b.npz", scans=X, labels=Y, class_names=CLASSES)
-    assert seen("a.npz") == seen((X, Y)) and seen("b.npz") == seen((X, NAMES))
+    savemat("c.mat", {"X": X, "Y": Y})
+    assert seen("a.npz") == seen("c.mat") == seen((X, Y)) and seen("b.npz") == seen((X, NAMES))
     assert seen({"x": X, "y": Y, "x_dev": X, "y_dev": Y})[-1][2] == "validation"
 
 

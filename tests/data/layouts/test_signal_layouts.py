@@ -59,6 +59,15 @@ def test_a_log_of_recordings(columns):
     assert run.evaluate() == train_tiny("cnn", (X, Y)).evaluate()
 
 
+def test_a_log_may_have_units_blank_lines_and_gaps_in_its_clock():
+    lines = table({"id": IDS} | LOG).splitlines()
+    lines[500] = lines[500].replace(",0.38,", ",,")
+    write_files(
+        ".", {"t.csv": "\n".join([lines[0], ",s,g,g,g,", *lines[1:300], "  ", *lines[300:]])}
+    )
+    assert ",," in lines[500] and seen("t.csv") == seen((X, Y))
+
+
 @pytest.mark.parametrize("header", [True, False])
 def test_a_running_log_is_cut_into_windows_and_a_stretch_stays_on_one_side(header):
     written(LOG | {"time": np.arange(1200) / 50}, header=header)
@@ -75,6 +84,15 @@ def test_a_subject_stays_on_one_side_and_one_recording_of_a_class_is_warned_of(c
     assert len({item.group for item in opened("t.csv").items}) == 10
     written(LOG | {"time": np.arange(1200), "label": np.repeat(["a", "b"], 600)})
     assert train_tiny("cnn", "t.csv").evaluate()["count"] and "both sides" in caplog.text
+
+
+def test_each_of_several_logs_stays_on_one_side(caplog):
+    for at in range(5):
+        own = {name: column[240 * at : 240 * at + 240] for name, column in LOG.items()}
+        rows = table(own | {"time": np.arange(240)}, header=False).replace("\n", ";\n")
+        write_files("d", {f"subject{at}.csv": rows})
+    assert pw.inspect("d")["groups"] == 5 and len(opened("d")) == 120
+    assert "both sides" not in caplog.text
 
 
 def test_a_table_that_only_looks_like_a_log_can_be_read_along_its_rows():
@@ -123,6 +141,7 @@ def test_pixels_as_columns(form):
     assert seen("t.csv") == seen((images, names))
     run = train_tiny("cnn", "t.csv")
     assert scores(run, written(columns, "b.csv", header=bool(form))) == scores(run, images)
+    assert seen("b.csv") == seen(images)
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])

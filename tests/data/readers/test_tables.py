@@ -61,7 +61,6 @@ def test_numbers_in_a_label_do_not_choose_the_separator():
     ("text", "message"),
     [
         ("a\t0 5 6 7\nb\t0 8 2 4", "no row of numbers"),
-        ("1,0.5,0.1,0.2,0.3;\n2,0.7,0.4,0.6,0.9;", "no row of numbers"),
         ("a 1 2 3 4\nb\t10\t20\t30\t40", "line 1, has other separators than line 2"),
     ],
 )

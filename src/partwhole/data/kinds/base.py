@@ -127,7 +127,7 @@ class Kind(ABC):
             )
         found = [path for path in found if not cls.is_about_the_data(path, root)] or found
         others = sorted(map(str, set(files).difference(found)))
-        leave_out(others, "files that are not of a type that this model reads:")
+        leave_out(others, "files of types that this model does not read:")
         return found
 
     @classmethod

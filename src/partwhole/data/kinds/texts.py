@@ -22,9 +22,9 @@ from partwhole.data.leakage.alignment import fisher
 from partwhole.data.leakage.families import Likeness
 from partwhole.data.leakage.signatures import Signatures, key_of
 from partwhole.data.readers.delimited import read_text
-from partwhole.data.readers.images import has_pictures
+from partwhole.data.readers.images import has_pictures, holds_image
 from partwhole.data.readers.points import read_points
-from partwhole.errors import log
+from partwhole.errors import leave_out, log
 from partwhole.settings import DataSettings
 
 PADDING, UNKNOWN = -1, "[UNK]"
@@ -40,6 +40,12 @@ def _without_tokens(ids: Tensor, share: float) -> Tensor:
     gone = (torch.rand(ids.shape).to(ids.device) < share) | (ids == PADDING)
     gone[:, 0] = False
     return ids.masked_fill(gone, PADDING).gather(1, gone.byte().argsort(stable=True))
+
+
+def _without_suffixes(files: Sequence[Path]) -> list[Path]:
+    """Mail and news are kept so, and so is DICOM."""
+    bare = [path for path in files if not path.suffix.strip(".0123456789")]
+    return [] if any(map(holds_image, bare[:: len(bare) // 8 + 1])) else bare
 
 
 DISTURBANCES = {
@@ -95,7 +101,7 @@ class TextKind(Kind):
     @classmethod
     def claim_files(cls, files: Sequence[Path]) -> int:
         """Beside pictures they are only about the data, and rows of numbers are points."""
-        own = [*filter(cls.holds_item, files)]
+        own = [*filter(cls.holds_item, files)] or _without_suffixes(files)
         if 2 * len(own) <= len(files) or has_pictures(files):
             return 0
         try:
@@ -107,6 +113,15 @@ class TextKind(Kind):
     @classmethod
     def claim_arrays(cls, arrays: Sequence[Array]) -> Claim:
         return Claim.LIKELY if arrays[0].dtype.kind == "U" else Claim.NONE
+
+    @classmethod
+    def own_files(cls, files: list[Path], root: Path, settings: DataSettings) -> list[Path]:
+        if 2 * len(bare := _without_suffixes(files)) <= len(files):
+            return super().own_files(files, root, settings)
+        leave_out(
+            sorted(map(str, {*files} - {*bare})), "files of types that this model does not read:"
+        )
+        return [path for path in bare if not cls.is_about_the_data(path, root)] or bare
 
     @staticmethod
     def is_about_the_data(path: Path, root: Path) -> bool:

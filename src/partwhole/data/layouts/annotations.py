@@ -13,8 +13,8 @@ from partwhole.data.collection import (
     labelled_if_possible,
 )
 from partwhole.data.layouts.columns import ROLES, chosen_columns, heading, is_turned_off
-from partwhole.data.layouts.label_columns import LabelColumns, find_labels, named_range
-from partwhole.data.layouts.labels import Classes, label_key, labels_of, tidy
+from partwhole.data.layouts.label_columns import LabelColumns, find_labels, is_marked, named_range
+from partwhole.data.layouts.labels import Classes, label_key, labels_of, plain_number, tidy
 from partwhole.data.readers.tables import Table
 from partwhole.data.split_names import SplitName, split_in, splits_of
 from partwhole.errors import DataError, leave_out, offered
@@ -23,7 +23,6 @@ from partwhole.settings import DataSettings
 PERHAPS_A_SPLIT = re.compile(
     r"usage|set|dataset|partition|fold|phase|mode|stage|.*(split|traintest)"
 )
-ONES = {"1", "true", "yes", "x"}
 
 
 class Annotations(NamedTuple):
@@ -115,7 +114,7 @@ def described(
 
 def _marked(table: Table, places: Sequence[int]) -> list[Classes]:
     """From a column for each class. Among rows of one class each, a row of none has no label."""
-    names, is_one = [tidy(table.names[at]) for at in places], cache(lambda c: label_key(c) in ONES)
+    names, is_one = [tidy(table.names[at]) for at in places], cache(is_marked)
     rows = [*zip(*(table.body.values(at) for at in places), strict=True)]
     classes = [[n for n, cell in zip(names, row, strict=True) if is_one(cell)] for row in rows]
     has_several = any(len(own) > 1 for own in classes)
@@ -136,11 +135,3 @@ def _splits(table: Table, at: int, known: Known | None) -> list[SplitName | None
             f"val or test, or let partwhole make the split:\n{offered('split_column', ['none'])}"
         )
     return [splits.get(cell) for cell in cells]
-
-
-def plain_number(cell: str) -> str:
-    """A label such as 2.0000000e+00 is 2."""
-    number = cell.replace(",", ".")
-    is_number = re.fullmatch(r"[-+]?\d+\.\d+e[-+]?\d+|[-+]?\d+\.0+", number, re.IGNORECASE)
-    is_whole = is_number and not re.fullmatch(r"\d+,0", cell) and float(number).is_integer()
-    return str(int(float(number))) if is_whole else cell

@@ -1,5 +1,6 @@
-"""Arrays on disk: an .npz or HDF5 file, or a folder of files such as x_train.npy."""
+"""Arrays on disk: an .npz, HDF5 or MATLAB file, or a folder of files such as x_train.npy."""
 
+import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -13,11 +14,10 @@ import numpy as np
 
 from partwhole.data.collection import Array, Collection, Known
 from partwhole.data.kinds.base import Kind
-from partwhole.data.layouts.annotations import plain_number
 from partwhole.data.layouts.array_names import PREFIXED, parsed
 from partwhole.data.layouts.arrays import Arrays, read_arrays
-from partwhole.data.layouts.folder_names import beside_the_classes
 from partwhole.data.layouts.headers import holds_numbers
+from partwhole.data.layouts.labels import plain_number
 from partwhole.data.layouts.place import SEPARATED, Place, suffix_of
 from partwhole.data.layouts.signal_columns import Columns
 from partwhole.data.readers.arrays import read_npy
@@ -25,7 +25,7 @@ from partwhole.errors import DataError, UserError
 from partwhole.extras import require_extra
 from partwhole.machine import require_room
 
-CONTAINERS = (".npz", ".h5", ".hdf5")
+CONTAINERS = (".npz", ".h5", ".hdf5", ".mat")
 Loaders = dict[str, Callable[[], Array]]
 
 
@@ -74,7 +74,7 @@ def array_files(place: Place) -> dict[str, Path]:
     if not place.is_folder:
         is_one = place.held is None and place.path.suffix.lower() in (*CONTAINERS, ".npy")
         return {"": place.path} if is_one else {}
-    near = beside_the_classes(place.files, place.path)
+    near = place.beside
     if len(place.files) - len(near) > 100 or len(near) > 200 or place.settings.layout == "folders":
         return {}
     files = {path.relative_to(place.path).as_posix(): path for path in near}
@@ -120,6 +120,8 @@ def _in(path: Path, place: Place, stack: ExitStack) -> Loaders:
         assert archive.zip is not None
         require_room(sum(own.file_size for own in archive.zip.infolist()), f"{path}, unpacked,")
         return {key: partial(archive.__getitem__, key) for key in archive}
+    if suffix == ".mat":
+        return _in_matlab(path)
     h5py, found = require_extra("h5py", "hdf5", "Reading HDF5"), dict[str, Any]()
     stack.enter_context(h5py.File(path)).visititems(lambda key, own: found.update({key: own}))
     # An array may be kept in any other file, which is not for a data set to open.
@@ -130,6 +132,24 @@ def _in(path: Path, place: Place, stack: ExitStack) -> Loaders:
     }
     require_room(sum(own.nbytes for own in found.values()), f"{path}, unpacked,")
     return {key: partial(own.__getitem__, ()) for key, own in found.items()}
+
+
+def _in_matlab(path: Path) -> Loaders:
+    """It keeps a vector as a matrix of one row or column."""
+    from scipy.io import matlab
+
+    def load(key: str) -> Array:
+        array = np.ascontiguousarray(matlab.loadmat(path, variable_names=[key])[key])
+        return array.ravel() if array.ndim == 2 and 1 in array.shape else array
+
+    try:
+        shapes = {key: shape for key, shape, _ in matlab.whosmat(path)}
+    except (matlab.MatReadError, NotImplementedError) as error:
+        raise DataError(
+            f"Cannot read {path}: {error}.\nSave it with MATLAB's option -v7."
+        ) from error
+    require_room(8 * sum(map(math.prod, shapes.values())), f"{path}, unpacked,")
+    return {key: partial(load, key) for key in shapes}
 
 
 def _from_text(place: Place) -> Array:

@@ -53,7 +53,7 @@ def parsed(key: str) -> Name:
 
 
 def _split_and_rest(name: str) -> tuple[SplitName | None, str]:
-    name = re.sub(r"\.(np[yz]|h5|hdf5|txt|[ct]sv)(\.\w+)?$", "", name, flags=re.IGNORECASE)
+    name = re.sub(r"\.(np[yz]|h5|hdf5|mat|txt|[ct]sv)(\.\w+)?$", "", name, flags=re.IGNORECASE)
     if glued := GLUED.match(name.lower()):
         name = " ".join(filter(None, glued.groups()))
     return split_in(re.sub(r"_te$", "_test", re.sub(r"_tr$", "_train", name)))

@@ -45,14 +45,14 @@ def _labelled(place: Place, files: list[Path], keeps_all: bool) -> Collection:
         for path, folder in zip(files, folders, strict=True)
         if folder in parents and suffix_of(path) in TABLES and not keeps_all
     }
-    leave_out(sorted(map(str, aside)), "files that lie beside the classes:")
+    leave_out(sorted(map(str, aside)), "files beside the classes:")
     kept = [(path, own) for path, own in zip(files, folders, strict=True) if path not in aside]
     # macOS stores accents decomposed, and a class must have one name everywhere.
     routes = {own: tuple(unicodedata.normalize("NFC", name) for name in own) for _, own in kept}
     routes, wrappers = _without_wrappers(routes, depth)
     routes, splits = _without_splits(routes, depth, root)
     outside = [str(path) for path, own in kept if own not in routes and not keeps_all]
-    leave_out(outside, "files that are in none of the splits:")
+    leave_out(outside, "files outside the splits:")
     if depth is None:
         routes = _without_inner_wrappers(routes)
         _require_one_depth(routes, root, 0 if splits else len(wrappers))

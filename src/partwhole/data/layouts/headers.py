@@ -17,6 +17,7 @@ from partwhole.settings import DataSettings
 SUMMARIES = {"total", "sum", "mean", "average"}
 FILE_NAME = re.compile(r"\w\.[a-z][a-z0-9]{1,4}$|\w[/\\]\w.*\d", re.IGNORECASE)
 LONE_NAME = re.compile(r"(image|img|file)?(id|name)s?|[a-z]*texts?")
+LONGEST_UNIT = 12
 EDGE = 3
 """So many columns at either end of a long table of numbers keep their spelling, as labels must."""
 
@@ -58,8 +59,11 @@ def listed_table(raw: Delimited | Table, settings: DataSettings) -> Table:
     header, width = top[first] * has_header, top.widths[first]
     line = top.lines[first] - (not has_header)
     some = top.below(line, header)
-    if len(some) and are_signals(some).all() and (body := _parsed(raw, some, header, settings)):
-        return Table(raw.path, header, body)
+    if header and len(some) > 3 and _is_units(some):
+        some = some.below(line := some.lines[0])
+    is_numeric = len(some) and are_signals(some).all()
+    if is_numeric and (body := _parsed(raw, some, header, settings)):
+        return Table(raw.path, header, _without_summary(body, raw))
     rows = raw.rows(top.separator).below(line, header)
     if (beyond := rows.count(rows.is_filled & (rows.places >= width)) > 0).any():
         raise DataError(
@@ -67,7 +71,25 @@ def listed_table(raw: Delimited | Table, settings: DataSettings) -> Table:
             f"{'header' if has_header else 'first row'}. "
             f"Put quotes around a value that holds {top.separator!r}."
         )
-    return Table(raw.path, header, rows)
+    return Table(raw.path, header, _without_summary(rows, raw) if is_numeric else rows)
+
+
+def _is_units(rows: Rows) -> bool:
+    """Whether the first is only short words, and the others are mostly numbers."""
+    return bool(
+        not rows.count(rows.is_number)[0]
+        and rows.filled[0] > 1
+        and are_signals(rows)[1:].all()
+        and max(map(len, rows[0])) <= LONGEST_UNIT
+    )
+
+
+def _without_summary(body: Body, raw: Delimited) -> Body:
+    if heading((firsts := body.column(0))[-1]) in SUMMARIES and firsts.count(firsts[-1]) == 1:
+        raise DataError(
+            f"{raw.path}, line {body.lines[-1]:,}, is a {firsts[-1]!r} row, not an item. Remove it."
+        )
+    return body
 
 
 def _most_even(raw: Delimited) -> Rows:
@@ -143,12 +165,7 @@ def number_table(raw: Delimited | Table, settings: DataSettings) -> Table:
     is_title = sum(map(bool, header)) < max(some.filled[0] - 2, 3)
     names = [] if is_title else header
     body = _parsed(raw, some, names, settings) or raw.numbers.below(line, above, header)
-    if heading((firsts := body.column(0))[-1]) in SUMMARIES and firsts.count(firsts[-1]) == 1:
-        raise DataError(
-            f"{raw.path}, line {body.lines[-1]:,}, is a {firsts[-1]!r} row, not a signal. "
-            "Remove it."
-        )
-    return Table(raw.path, names, body)
+    return Table(raw.path, names, _without_summary(body, raw))
 
 
 def _first_signal(rows: Rows, raw: Delimited) -> int:

@@ -1,12 +1,13 @@
 """Which columns hold the labels of a table where none has a usual name."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from partwhole.data.collection import Known
 from partwhole.data.layouts.columns import heading, offered_columns, place_of, some_of
-from partwhole.data.layouts.labels import label_key
+from partwhole.data.layouts.labels import label_key, plain_number
 from partwhole.data.readers.tables import NUMBER, Table
 from partwhole.errors import log, offered
 from partwhole.settings import DataSettings
@@ -43,7 +44,7 @@ def find_labels(table: Table, taken: Collection[int], known: Known | None) -> La
     """By a run's classes, by a column for each class, by a likely name, or as the only choice."""
     names, body = table.names, table.body
     free = [at for at in range(len(names)) if at not in taken]
-    values = {at: {*map(label_key, {*body.values(at)})} - {""} for at in free}
+    values = {at: {*map(_key, {*body.values(at)})} - {""} for at in free}
     marks = [at for at in free if table.header and any(values[at] <= own for own in MARKS)]
     if known and known.classes:
         return _of_classes(table, values, marks, known.classes)
@@ -67,13 +68,21 @@ def find_labels(table: Table, taken: Collection[int], known: Known | None) -> La
     return LabelColumns(doubt=_doubt(table, [*dict.fromkeys(likely + words + few)], marks))
 
 
+def _key(cell: str) -> str:
+    return label_key(plain_number(unicodedata.normalize("NFKC", cell) if len(cell) == 1 else cell))
+
+
+def is_marked(cell: str) -> bool:
+    return _key(cell) in ("1", "true", "yes", "x")
+
+
 def _is_likely(name: str) -> bool:
     return bool(LIKELY.fullmatch(heading(name)))
 
 
 def _is_one_hot(table: Table, marks: Sequence[int]) -> bool:
     rows = zip(*(table.body.values(at) for at in marks), strict=True)
-    return all(sum(label_key(c) in ("1", "true", "yes", "x") for c in r) == 1 for r in {*rows})
+    return all(sum(map(is_marked, row)) == 1 for row in {*rows})
 
 
 def _of_classes(
@@ -81,7 +90,7 @@ def _of_classes(
 ) -> LabelColumns:
     keys = {*map(label_key, classes)}
     if sum(label_key(table.names[at]) in keys for at in marks) > max(len(keys) / 2, 1):
-        own = [at for at in marks if label_key(table.names[at]) in keys or _is_marked(values[at])]
+        own = [at for at in marks if label_key(table.names[at]) in keys or "1" in values[at]]
         return LabelColumns(own)
 
     def fit(at: int) -> tuple[float, bool, int]:
@@ -94,10 +103,6 @@ def _of_classes(
     if best is not None and (fit(best)[0] == 0.5 or (fit(best)[1] and len(values[best]) > 1)):
         return LabelColumns([best])
     return LabelColumns(doubt=_doubt(table, [at for at in are_few if values[at]], []))
-
-
-def _is_marked(values: set[str]) -> bool:
-    return "1" in values
 
 
 def _chosen(table: Table, places: list[int], few: list[int]) -> LabelColumns:

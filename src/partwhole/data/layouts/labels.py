@@ -32,6 +32,14 @@ def label_key(cell: str) -> str:
     return re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", tidy(cell)).casefold()
 
 
+def plain_number(cell: str) -> str:
+    """A label such as 2.0000000e+00 is 2."""
+    number = cell.replace(",", ".")
+    is_number = re.fullmatch(r"[-+]?\d+(\.\d+e[-+]?\d+|e[-+]\d+|\.0+)", number, re.IGNORECASE)
+    is_whole = is_number and not re.fullmatch(r"\d+,0", cell) and float(number).is_integer()
+    return str(int(float(number))) if is_whole else cell
+
+
 def labels_of(
     cells: Sequence[str], path: Path, settings: DataSettings, known: Known | None
 ) -> list[Classes]:

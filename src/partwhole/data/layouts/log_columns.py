@@ -92,14 +92,15 @@ class LogColumns:
         )
 
     def times(self) -> Array | None:
-        """As numbers, where the clock is written in numbers or from the year down."""
+        """As numbers, where the clock has no gaps, and is in numbers or from the year down."""
         if self.time is None:
             return None
         if self.time in self.table.body.head(100).numeric:
-            return self.table.body.matrix([self.time], None)[:, 0]
+            times = self.table.body.matrix([self.time], None)[:, 0]
+            return times if np.isfinite(times).all() else None
         cells = self.table.body.column(self.time)
         is_sortable = re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d", cells[0])
-        return np.unique(cells, return_inverse=True)[1] if is_sortable else None
+        return np.unique(cells, return_inverse=True)[1] if is_sortable and all(cells) else None
 
     @cached_property
     def tidy(self) -> int | None:

@@ -114,6 +114,6 @@ def _fetched(data: Any) -> Sequence[Any]:
     if hasattr(data, "__getitem__") and not isinstance(data, bytes):
         return [data[at] for at in range(len(data))] if hasattr(data, "__len__") else [*data]
     raise DataError(
-        f"Cannot read data from a {type(data).__name__}. "
+        f"Cannot read data from the type {type(data).__name__}. "
         "Give a path, a data set's name, arrays (x, y), a frame or a Dataset."
     )

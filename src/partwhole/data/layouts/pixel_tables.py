@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +29,16 @@ def read_pixel_table(place: Place, kind: type[Kind], known: Known | None) -> Col
             )
         return [*found]
 
+    if (settings := _for_pixels(place.numbers, place.settings)) != place.settings:
+        place = replace(place, settings=settings)
     return read_rows(place, known, "a table of pixels", pictures)
+
+
+def _for_pixels(table: Table, settings: DataSettings) -> DataSettings:
+    """Where the numbers alone make a picture, none of them is a label."""
+    has_only_pixels = as_pictures(np.zeros((1, table.body.width))) is not None
+    is_bare = has_only_pixels and len(table.head(100).body.numeric) == table.body.width
+    return replace(settings, label_column="none") if is_bare else settings
 
 
 def as_pictures(rows: Array) -> Array | None:
@@ -70,7 +80,7 @@ def look_like_pictures(rows: Array) -> bool:
 def holds_pixels(first_rows: Table, settings: DataSettings) -> bool:
     with suppress(DataError), taken_warnings():
         if first_rows.body.width >= SMALLEST_SIDE**2:
-            steps = Columns(first_rows, settings, None).layout().steps
+            steps = Columns(first_rows, _for_pixels(first_rows, settings), None).layout().steps
             rows = first_rows.body.matrix(steps, None)
             is_named = all(PIXEL.fullmatch(first_rows.names[at]) for at in steps)
             return (is_named and as_pictures(rows) is not None) or look_like_pictures(rows)

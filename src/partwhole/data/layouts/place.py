@@ -9,11 +9,12 @@ from functools import cached_property
 from pathlib import Path
 
 from partwhole.data.collection import natural_order
+from partwhole.data.layouts.folder_names import beside_the_classes
 from partwhole.data.layouts.headers import holds_numbers, listed_table, number_table
 from partwhole.data.readers.compression import plain_name
 from partwhole.data.readers.delimited import LINES_SNIFFED, Delimited, read_text
-from partwhole.data.readers.frames import read_json, read_typed
 from partwhole.data.readers.tables import Table
+from partwhole.data.readers.typed_files import read_arff, read_fasttext, read_json, read_typed
 from partwhole.data.readers.workbooks import WORKBOOKS, read_workbook
 from partwhole.data.split_names import splits_of
 from partwhole.errors import DataError, log, offered
@@ -21,7 +22,7 @@ from partwhole.settings import DataSettings
 
 TYPED, JSON = (".parquet", ".pq", ".arrow", ".feather"), (".jsonl", ".ndjson", ".json")
 SEPARATED = (".csv", ".tsv", ".txt")
-TABLES = (*TYPED, *SEPARATED, *JSON, *WORKBOOKS, ".ts")
+TABLES = (*TYPED, *SEPARATED, *JSON, *WORKBOOKS, ".ts", ".arff")
 """Of one table in several formats, the earliest here is read."""
 PERHAPS_TABLES = ("", ".data", ".dat", ".tab", ".list", ".lst")
 CLUTTER = re.compile(
@@ -47,6 +48,8 @@ class Place:
     """For an archive, where its files are."""
     held: Delimited | Table | None = None
     """A table in memory, or one sheet of a workbook."""
+    is_one_of_many: bool = False
+    """Whether it is one of several tables of a split, as a log for each subject is."""
 
     @property
     def path(self) -> Path:
@@ -73,6 +76,11 @@ class Place:
     def files(self) -> list[Path]:
         """All below a folder, in a stable order."""
         return list(_walk(self.path))
+
+    @cached_property
+    def beside(self) -> list[Path]:
+        """Those of the files that are in no class's folder."""
+        return beside_the_classes(self.files, self.path)
 
     @cached_property
     def inner(self) -> Path:
@@ -108,9 +116,12 @@ class Place:
             return self.sheets[self.sheet]
         if self.path.suffix.lower() in TYPED:
             return read_typed(self.path)
-        if suffix_of(self.path) in JSON:
-            return read_json(read_text(self.path, self.settings.encoding), self.path)
-        return Delimited.read(self.path, self.settings.encoding)
+        if (suffix := suffix_of(self.path)) in (*JSON, ".arff"):
+            read = read_json if suffix in JSON else read_arff
+            return read(read_text(self.path, self.settings.encoding), self.path)
+        text = Delimited.read(self.path, self.settings.encoding)
+        is_fasttext = text.data.startswith(b"__label__")
+        return read_fasttext(text.data.decode(), self.path) if is_fasttext else text
 
     def first_rows(self, count: int) -> Table:
         if count not in self._heads:

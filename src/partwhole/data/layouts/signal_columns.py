@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from partwhole.data.collection import Array, Known, natural_order
-from partwhole.data.layouts.annotations import plain_number, role_columns
+from partwhole.data.layouts.annotations import role_columns
 from partwhole.data.layouts.columns import (
     ROLES,
     columns_of,
@@ -19,7 +19,7 @@ from partwhole.data.layouts.columns import (
     offered_columns,
 )
 from partwhole.data.layouts.label_columns import find_labels, named_range
-from partwhole.data.layouts.labels import label_key
+from partwhole.data.layouts.labels import label_key, plain_number
 from partwhole.data.readers.tables import Body, Table
 from partwhole.errors import DataError, log, offered
 from partwhole.settings import DataSettings
@@ -84,6 +84,8 @@ class Columns:
         named = columns_of(self.table.header, self.settings).values()
         taken = {*labels, *roles.values(), *(at for places in named for at in places)}
         free = [at for at in range(len(self.names)) if at not in taken and not self._names_rows(at)]
+        while free and free[-1] not in self.numeric and not any(self._cells(free[-1])):
+            free.pop()
         listed = self._listed() or self._series(free)
         steps = listed or [at for at in free if at in self.numeric and not self._keeps_books(at)]
         if "label" in roles:

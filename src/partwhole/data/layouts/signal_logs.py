@@ -32,7 +32,8 @@ def is_log(place: Place, known: Known | None) -> bool:
         return place.settings.layout == "long"
     with suppress(DataError), taken_warnings():
         top = place.first_rows(20)
-        if top.body.width > MOST_CHANNELS or not LogColumns(top, place.settings).may_be_log:
+        is_narrow = len(top.body) > 3 and top.body.width <= MOST_CHANNELS
+        if not (is_narrow and LogColumns(top, place.settings).may_be_log):
             return False
         found = Log(place.first_rows(ROWS_JUDGED), place.settings, known)
         count = len(found.columns.channels)
@@ -42,7 +43,9 @@ def is_log(place: Place, known: Known | None) -> bool:
 
 def read_log(place: Place, kind: type[Kind], known: Known | None) -> Collection:
     """Each recording is a signal. Long ones, and those of several labels, are cut into windows."""
-    found = Log(table := place.listed, place.settings, known)
+    if not len(place.listed.body):
+        raise DataError(f"{place.path} has a header, and no rows.")
+    found = Log(table := place.listed, place.settings, known, place.is_one_of_many)
     window, names = found.window(), found.channel_names
     items, rows = map(list, zip(*found.signals(window), strict=True))
     layout = f"a log, cut into windows of {window:,} rows" if window else "a log of recordings"
@@ -69,6 +72,7 @@ class Log:
     table: Table
     settings: DataSettings
     known: Known | None
+    is_one_group: bool = False
 
     @cached_property
     def columns(self) -> LogColumns:
@@ -174,6 +178,7 @@ class Log:
                 told = f"lines {lines[rows[first]]} to {lines[rows[last - 1]]}"
                 # A group is named by its content, which no other file shares by chance.
                 since = starts[at - at % -(-len(starts) // pieces)]
+                since *= not self.is_one_group
                 own = hashlib.sha256(values[since : since + 8].tobytes()).hexdigest()[:12]
                 group = self._group(rows[first], window) or (own if window else None)
                 content = upright(values[first:last].T)
@@ -188,7 +193,7 @@ class Log:
 
     def _pieces(self, window: int | None) -> int:
         """Into how many groups a stretch is cut, where a class has too few to be split."""
-        if not window or self.columns.keys or not self.notes.labels:
+        if not window or self.is_one_group or self.columns.keys or not self.notes.labels:
             return 1
         rows = self._moments[0]
         labels = [self.notes.labels[rows[a]] for a, b in self._stretches if b - a >= window]

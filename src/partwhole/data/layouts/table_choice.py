@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from partwhole.data.collection import Known
-from partwhole.data.layouts.folder_names import beside_the_classes
 from partwhole.data.layouts.place import TABLES, Place, suffix_of
 from partwhole.data.readers.compression import plain_name
 from partwhole.data.split_names import SplitName, split_in, splits_of
@@ -24,10 +23,9 @@ MOST_TABLES = 2000
 
 def tables_in(place: Place) -> list[Path]:
     """A .txt file may be an item, so it counts only by its name."""
-    own = [path for path in place.files if suffix_of(path) in TABLES]
     found = [
         path
-        for path in beside_the_classes(place.files, place.path) * bool(own)
+        for path in place.beside
         if (suffix := suffix_of(path)) in TABLES
         and not NO_DATA.fullmatch(stem := plain_name(path).stem)
         and (suffix != ".txt" or split_in(stem)[0] or A_LIST.search(stem))

@@ -1,14 +1,16 @@
 """A folder with tables, which hold its items, or list its files, or add to its class folders."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from partwhole.data.collection import Collection, Item, Known
+from partwhole.data.file_names import ABOUT
 from partwhole.data.kinds.base import Kind
-from partwhole.data.layouts.folder_names import beside_the_classes, may_only_hold
+from partwhole.data.layouts.folder_names import may_only_hold
 from partwhole.data.layouts.folders import read_files_in
 from partwhole.data.layouts.place import TABLES, Place, suffix_of
 from partwhole.data.layouts.splitting import joined
@@ -23,8 +25,8 @@ FEWEST_FILES = 5
 
 def loose_files(place: Place) -> list[Path]:
     """Those that may be items: all but the tables and notes that lie beside the classes."""
-    near = beside_the_classes(place.files, place.path)
-    notes = {path for path in near if suffix_of(path) in (*TABLES, ".md", "")}
+    near = place.beside
+    notes = {path for path in near if suffix_of(path) in (*TABLES, ".md") or ABOUT.match(path.name)}
     are_items = len(notes) > 10 * max(len(tables_in(place)), FEWEST_FILES)
     return place.files if are_items else [path for path in place.files if path not in notes]
 
@@ -66,7 +68,12 @@ def _read(
 ) -> Collection:
     others = [str(path) for path in tables_in(place) if path not in chosen]
     leave_out(others, "tables. To read another, name it with --data.table")
-    parts = [table_part(place.within(path), kind, split) for path, split in chosen.items()]
+    counts, parts = Counter(chosen.values()), []
+    for path, split in chosen.items():
+        own = place.within(path)
+        parts.append(
+            table_part(replace(own, is_one_of_many=True) if counts[split] > 2 else own, kind, split)
+        )
     found = joined(place.given, parts, place.settings, known)
     layout = found.account.layout + ", for each split" * (len({*chosen.values()}) > 1)
     return replace(found, account=found.account._replace(layout=layout))
@@ -96,8 +103,10 @@ def _with_files(
     _tell(of_files)
     if folders and fault:
         _tell(of_folders)
+        if not has_classes:
+            return _without_labels(folders, str(fault))
         log.warning("Its tables are not read. %s", fault)
-        return folders if has_classes else _without_labels(folders, str(fault))
+        return folders
     if folders and (
         has_classes or (len(classes) > 1 and not tables.classes and not tables.account.doubt)
     ):
@@ -132,7 +141,7 @@ def _completed(folders: Collection, tables: Collection) -> Collection:
         split = row.split if takes_splits else item.split
         label = item.label or row.label
         items.append(item._replace(label=label, split=split, group=item.group or row.group))
-    leave_out(unlisted, "files that no split's list names:")
+    leave_out(unlisted, "files on no split's list:")
     if len(pairs) > len({own for own, _ in pairs}):
         log.warning(
             "%s gives other labels than the folders, whose names are taken. For its own, pass:\n%s",

@@ -195,7 +195,8 @@ def _nothing_found(table: Table, kind: type[Kind]) -> DataError:
 
 def holds_many(place: Place, content: str) -> bool:
     """Whether a .txt file is a table, rather than one item that happens to hold a column's name."""
-    assert isinstance(place.raw, Delimited)
+    if not isinstance(place.raw, Delimited):
+        return True
     if (found := named_header(place.raw, place.settings, [content])) is None:
         return False
     (top, at), settings = found, place.settings

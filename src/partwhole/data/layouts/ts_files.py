@@ -6,7 +6,7 @@ import numpy as np
 
 from partwhole.data.collection import Account, Array, Collection, Item, Known
 from partwhole.data.kinds.base import Kind
-from partwhole.data.layouts.annotations import plain_number
+from partwhole.data.layouts.labels import plain_number
 from partwhole.data.layouts.place import Place
 from partwhole.data.layouts.signal_tables import upright
 from partwhole.data.readers.delimited import read_text

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,8 @@ from partwhole.data.readers.tables import require_extent
 from partwhole.errors import DataError, SettingError, offered
 
 LINES_SNIFFED = 100
+ENDED_ROWS = re.compile(rb"(([^;,\n]*,){2,}[^;,\n]+;\n){2}")
+"""Some loggers end each row with a semicolon."""
 NO_SEPARATOR = "\x1f"
 
 
@@ -36,6 +39,8 @@ class Delimited:
             data = decoded(data, path, encoding).encode()
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if ENDED_ROWS.match(data[:10_000]):
+            data = data.replace(b";\n", b"\n").removesuffix(b";")
         return cls(path, data)
 
     def head(self, count: int) -> "Delimited":
@@ -65,12 +70,12 @@ class Delimited:
 
     @cached_property
     def numbers(self) -> Rows:
-        """Under the separator of the line that has the most digits."""
+        """Under the commonest separator of the lines that have the most digits."""
         lines = plain_lines(self.data.decode())
-        fullest = max(
-            lines[:LINES_SNIFFED], key=lambda line: sum(map(str.isdigit, line)), default=""
-        )
-        separator = self.separator or separator_of(fullest)
+        digits = Counter({own: sum(map(str.isdigit, own)) for own in lines[:LINES_SNIFFED]})
+        most = max(digits.values(), default=0)
+        marks = Counter(separator_of(own) for own, n in digits.most_common(9) if 2 * n >= most)
+        separator = self.separator or max(marks, key=marks.__getitem__, default=",")
         return Rows.of("\n".join(lines), separator, self.path, is_guess=self.is_guess)
 
     def parsed(self, top: Rows, words: Collection[int]) -> Frame | None:
@@ -105,9 +110,8 @@ class Delimited:
         require_extent(len(frame), 0, self.path)
         if b'"' in self.data and len(frame) != self.data.count(b"\n", 0, -1) + 2 - first:
             return None
-        frame = frame.with_columns(
-            pl.col(pl.String).str.normalize("NFKC").str.replace_all("−", "-", literal=True)
-        )
+        plain = pl.col(pl.String).str.normalize("NFKC").str.replace_all("−", "-", literal=True)
+        frame = frame.with_columns(plain.str.strip_chars().replace("", None))
         lines = first + np.arange(len(frame))
         if frame.to_series(width // 2).null_count():
             is_kept = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
