@@ -15,7 +15,7 @@ from partwhole.data import cache
 from partwhole.data.kinds import shapes as shape_kind
 from partwhole.data.kinds.images import blocks
 from partwhole.data.leakage.signatures import key_of
-from partwhole.data.readers import tables
+from partwhole.data.readers import delimited
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_a_table_is_read_once(calls, name):
     cells = [",".join(map(str, row[0])) for row in x] if name == "cnn" else x
     rows = [f"{label},{cell}" for label, cell in zip(y, cells, strict=True)]
     Path("t.csv").write_text("\n".join(["label,text"] * (name != "cnn") + rows))
-    read = calls(tables, "read_text")
+    read = calls(delimited, "read_whole")
     run = train_tiny(name, "t.csv", report=True)
     assert read == {"t.csv": 1}
     assert pw.inspect("t.csv")["count"] == len(run.predict("t.csv")) == 30 and read == {"t.csv": 3}

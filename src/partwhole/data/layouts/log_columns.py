@@ -9,7 +9,8 @@ import numpy as np
 from partwhole.data.collection import Array
 from partwhole.data.layouts.columns import ROLES, columns_of, named_column, place_of
 from partwhole.data.layouts.label_columns import LIKELY
-from partwhole.data.layouts.signal_columns import EVERY, keeps_books, spaced
+from partwhole.data.layouts.signal_columns import keeps_books, spaced
+from partwhole.data.layouts.signal_labels import EVERY
 from partwhole.data.readers.tables import Table
 from partwhole.errors import DataError
 from partwhole.settings import DataSettings

@@ -139,8 +139,8 @@ def _completed(folders: Collection, tables: Collection) -> Collection:
             continue
         pairs |= {(item.label, row.label)} if item.label and row.label else set()
         split = row.split if takes_splits else item.split
-        label = item.label or row.label
-        items.append(item._replace(label=label, split=split, group=item.group or row.group))
+        own = item if item.label else item._replace(label=row.label, several=row.several)
+        items.append(own._replace(split=split, group=item.group or row.group))
     leave_out(unlisted, "files on no split's list:")
     if len(pairs) > len({own for own, _ in pairs}):
         log.warning(
