@@ -18,6 +18,7 @@ from partwhole.sklearn import CapsuleClassifier, CapsuleClusterer, CapsuleEmbedd
 TINY_SCAE = {"model": TINY["scae"], "data": {"size": 8}}
 ORDINARY = {"steps": 1, "batch_size": 8}
 NOT_FOR_TABLES = {"check_clustering": "It asks for clusters of points, and scae looks for strokes."}
+IN_FLOAT32 = {"check_methods_sample_order_invariance": "Its tolerance is under float32's rounding."}
 LEARNING = ("check_classifiers_train", "check_classifiers_classes")
 
 
@@ -27,12 +28,20 @@ LEARNING = ("check_classifiers_train", "check_classifiers_classes")
         CapsuleEmbedder(config=TINY_SCAE, **ORDINARY),
         CapsuleClusterer(config=TINY_SCAE, n_clusters=2, **ORDINARY),
     ],
-    expected_failed_checks=lambda _: NOT_FOR_TABLES,
+    expected_failed_checks=lambda estimator: (
+        IN_FLOAT32 if isinstance(estimator, CapsuleEmbedder) else NOT_FOR_TABLES
+    ),
     xfail_strict=False,
 )
 def test_the_checks_of_scikit_learn(estimator, check):
     budget = {"steps": 60, "batch_size": 32, "lr": 0.02} if check.func.__name__ in LEARNING else {}
     check(clone(estimator).set_params(**budget))
+
+
+def test_the_order_of_rows_changes_an_embedding_only_by_rounding():
+    x, order = shapes(20)[0], np.random.default_rng(0).permutation(20)
+    embedder = CapsuleEmbedder(config=TINY_SCAE, **ORDINARY).fit(x)
+    np.testing.assert_allclose(embedder.transform(x[order]), embedder.transform(x)[order], 1e-5)
 
 
 def test_the_classifier_learns_flat_rows_in_a_search_and_keeps_the_type_of_its_labels():
