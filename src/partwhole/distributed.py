@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 # The others wait this long while the leader reads the data. A death is noticed at once.
 PATIENCE = timedelta(hours=12)
 
-_broken_groups: list[object] = []
+_kept_groups: list[object] = []
 """Kept alive on purpose. Were the model's reducer to free one, it would hold the GIL while it
-waited for the group's thread, which needs the GIL to drop its failed work."""
+waited for the group's thread, which needs the GIL to drop its last work."""
 
 
 @dataclass(frozen=True)
@@ -159,9 +159,11 @@ def together(
         _current.set(Processes(fabric.global_rank, size, fabric.device))
         yield fabric, current_processes()
         fabric.barrier()
+        if is_own and follows:
+            _kept_groups.append(torch.distributed.group.WORLD)
     except RuntimeError as error:
         if isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower():
-            _broken_groups.append(torch.distributed.group.WORLD)
+            _kept_groups.append(torch.distributed.group.WORLD)
             raise ProcessLost(
                 "Another process has stopped. A run can resume from its last checkpoint."
             ) from error
