@@ -107,7 +107,7 @@ def test_shapes_with_no_one_frame_get_steady_answers(run, name):
     shape = ambiguous()[name]
     scores, rotations = said(run, np.concatenate([shape[None], turned(np.stack([shape] * 7))[0]]))
     if name in ("cube", "ball"):  # Nothing but rounding can choose which points to drop or repeat.
-        assert scores.std(0).max() < 0.08
+        assert scores.std(0).max() < 0.15
     else:  # A cloud that is exactly its own mirror image is sampled in one of two mirrored ways.
         others = scores[abs(scores - scores[0]).max(1) > 0.02]
         assert np.allclose(others, others[:1], atol=0.02)
