@@ -99,7 +99,7 @@ def test_folders_tables_and_lists_are_one_data_set():
         )
         assert pw.inspect(data)["read_as"].startswith("texts")
     Path("d/food/latin.txt").write_bytes("café".encode("cp1252"))
-    with pytest.raises(pw.DataError, match=r"latin.txt.*--data.encoding"):
+    with pytest.raises(pw.DataError, match=r"(?s)latin.txt.*--data.encoding"):
         open_data("d", TextKind)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from partwhole.data.collection import Collection
+from partwhole.data.split_names import split_in
 from partwhole.errors import DataError, nearest
 from partwhole.settings import DataSettings
 
@@ -46,6 +47,11 @@ def are_file_names(texts: Sequence[str]) -> bool:
     return 2 * len(names) > len(some)
 
 
+def _holds_texts(file: Path) -> bool:
+    is_split = split_in(file.stem)[0] or split_in(file.parent.name)[0]
+    return file.suffix.lower() in (*TEXT_FILES, *TEXT_TABLES * bool(is_split))
+
+
 def is_a_text(words: str) -> bool:
     """A word that a folder happens to share is still a text, unless the folder holds texts."""
     if names_a_file(words):
@@ -54,7 +60,7 @@ def is_a_text(words: str) -> bool:
         return False
     if re.search(r"\w|^\.$", words) and os.path.isdir(words):  # noqa: PTH112
         files = (file for file in Path(words).rglob("*") if not ABOUT.match(file.name))
-        if any(file.suffix.lower() in (*TEXT_FILES, *TEXT_TABLES) for file in files):
+        if any(map(_holds_texts, files)):
             raise DataError(
                 f"{words!r} is a text, and a folder of texts too. For the folder, write {words}/\n"
                 + AS_A_TEXT
