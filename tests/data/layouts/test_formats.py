@@ -113,6 +113,13 @@ def test_arff_and_fasttext():
     )
 
 
+def test_questions_as_trec_has_them():
+    lines = [f"{name.upper()}:kind {text}\n" for text, name in zip(TEXTS, TOPICS, strict=True)]
+    write_files("d", {"q.train": "".join(lines[:21]), "q.test": "".join(lines[21:])})
+    names = np.char.upper(TOPICS)
+    assert seen("d") == seen({"train": (TEXTS[:21], names[:21]), "test": (TEXTS[21:], names[21:])})
+
+
 def test_sheets_are_splits_or_are_chosen(caplog):
     short = {name: cells[:9] for name, cells in TABLES["texts"].items()}
     workbook("a.xlsx", Test=short, Train=TABLES["texts"])

@@ -14,7 +14,7 @@ from partwhole.data.layouts.headers import holds_numbers, listed_table, number_t
 from partwhole.data.readers.compression import plain_name
 from partwhole.data.readers.delimited import LINES_SNIFFED, Delimited, read_text
 from partwhole.data.readers.tables import Table
-from partwhole.data.readers.typed_files import read_arff, read_fasttext, read_json, read_typed
+from partwhole.data.readers.typed_files import read_arff, read_json, read_labelled_lines, read_typed
 from partwhole.data.readers.workbooks import WORKBOOKS, read_workbook
 from partwhole.data.split_names import splits_of
 from partwhole.errors import DataError, log, offered
@@ -22,7 +22,8 @@ from partwhole.settings import DataSettings
 
 TYPED, JSON = (".parquet", ".pq", ".arrow", ".feather"), (".jsonl", ".ndjson", ".json")
 SEPARATED = (".csv", ".tsv", ".txt")
-TABLES = (*TYPED, *SEPARATED, *JSON, *WORKBOOKS, ".ts", ".arff")
+AS_SPLITS = (".train", ".dev", ".valid", ".test")
+TABLES = (*TYPED, *SEPARATED, *JSON, *WORKBOOKS, ".ts", ".arff", ".label", *AS_SPLITS)
 """Of one table in several formats, the earliest here is read."""
 PERHAPS_TABLES = ("", ".data", ".dat", ".tab", ".list", ".lst")
 CLUTTER = re.compile(
@@ -120,8 +121,7 @@ class Place:
             read = read_json if suffix in JSON else read_arff
             return read(read_text(self.path, self.settings.encoding), self.path)
         text = Delimited.read(self.path, self.settings.encoding)
-        is_fasttext = text.data.startswith(b"__label__")
-        return read_fasttext(text.data.decode(), self.path) if is_fasttext else text
+        return read_labelled_lines(text.data, self.path) or text
 
     def first_rows(self, count: int) -> Table:
         if count not in self._heads:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from partwhole.data.collection import Known
-from partwhole.data.layouts.place import TABLES, Place, suffix_of
+from partwhole.data.layouts.place import AS_SPLITS, TABLES, Place, suffix_of
 from partwhole.data.readers.compression import plain_name
 from partwhole.data.split_names import SplitName, split_in, splits_of
 from partwhole.errors import DataError, offered
@@ -61,10 +61,12 @@ Sets = dict[SplitName | None, dict[str, list[Path]]]
 """For each split, the files of each set, by what is left of their names."""
 
 
+def _stem(path: Path) -> str:
+    return plain_name(path).name if suffix_of(path) in AS_SPLITS else plain_name(path).stem
+
+
 def _sets(tables: Sequence[Path], root: Path, *, are_lists: bool) -> Sets:
-    routes = {
-        path: [*path.parent.relative_to(root).parts, plain_name(path).stem] for path in tables
-    }
+    routes = {path: [*path.parent.relative_to(root).parts, _stem(path)] for path in tables}
     splits = splits_of({name for route in routes.values() for name in route})
     sets: Sets = defaultdict(lambda: defaultdict(list))
     for path, route in routes.items():

@@ -1,4 +1,4 @@
-"""Files whose columns have types: Parquet, Arrow, JSON, ARFF and fastText's lines."""
+"""Files whose columns have types: Parquet, Arrow, JSON, ARFF, and lines that start with labels."""
 
 import io
 import json
@@ -118,7 +118,15 @@ def read_arff(text: str, path: Path) -> Table:
     return as_table({n: cells(n, k) for n, k in zip(about, about.types(), strict=True)}, path, {})
 
 
-def read_fasttext(text: str, path: Path) -> Table:
-    lines = [*filter(str.strip, text.split("\n"))]
-    texts = [FASTTEXT.sub("", line).strip(" ,\t") for line in lines]
-    return as_table({"text": texts, "label": [*map(FASTTEXT.findall, lines)]}, path, {})
+def read_labelled_lines(data: bytes, path: Path) -> Table | None:
+    """Texts that start with __label__NAME, as for fastText, or with CLASS:kind, as TREC's do."""
+    is_fasttext = data.startswith(b"__label__")
+    if not (is_fasttext or re.match(rb"([A-Z]+:[a-z]+ .*\n){3}", data[:10_000])):
+        return None
+    lines = [*filter(str.strip, data.decode().split("\n"))]
+    if is_fasttext:
+        texts = [FASTTEXT.sub("", line).strip(" ,\t") for line in lines]
+        return as_table({"text": texts, "label": [*map(FASTTEXT.findall, lines)]}, path, {})
+    fine, _, texts = map(list, zip(*(line.partition(" ") for line in lines), strict=True))
+    labels = [own.partition(":")[0] for own in fine]
+    return as_table({"text": texts, "label": labels, "fine": fine}, path, {})
