@@ -33,10 +33,10 @@ def item_column(table: Table, settings: DataSettings) -> int | None:
         at = place_of(settings.path_column, table.names)
         return at if at is not None and _first_item(table, at) is not None else None
     labels = columns_of(table.header, settings).get("label", ())
-    names = [*map(heading, table.names)]
+    names, table = [*map(heading, table.names[:100])], table.head(20)
     found = [
         at
-        for at, name in enumerate(names[:100])
+        for at, name in enumerate(names)
         if at not in labels and not LIKELY.fullmatch(name) and _first_item(table, at) is not None
     ]
     found = [at for at in found if array_role(names[at]) == "x"] or found

@@ -59,9 +59,10 @@ def read_scene_table(place: Place, kind: type[Kind], known: Known | None) -> Col
 
 class _Table:
     def __init__(self, place: Place, classes: Sequence[str]) -> None:
-        (self.path, self.header, self.body), self.classes = place.listed, classes
+        table, self.classes = place.listed, classes
+        self.path, self.header, self.body = table.path, table.header, table.body
         self.headings = [heading(cell.partition("(")[0]) for cell in self.header]
-        self.roles = chosen_columns(place.listed, place.settings, ["path", "label"])
+        self.roles = chosen_columns(table, place.settings, ["path", "label"])
 
     def rows(self) -> list[Row] | None:
         """None if it is only a list of files, with or without a label for each."""

@@ -72,7 +72,7 @@ class Delimited:
     def numbers(self) -> Rows:
         """Under the commonest separator of the lines that have the most digits."""
         lines = plain_lines(self.data.decode())
-        digits = Counter({own: sum(map(str.isdigit, own)) for own in lines[:LINES_SNIFFED]})
+        digits = Counter({own: sum(map(own.count, "0123456789")) for own in lines[:LINES_SNIFFED]})
         most = max(digits.values(), default=0)
         marks = Counter(separator_of(own) for own, n in digits.most_common(9) if 2 * n >= most)
         separator = self.separator or max(marks, key=marks.__getitem__, default=",")

@@ -3,8 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from partwhole.data.collection import Array
 from partwhole.errors import DataError
@@ -53,19 +55,20 @@ class Body(ABC):
         return ["" if cell in missing else cell for cell in cells] if missing else cells
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True)
+class Table:
     path: Path
     header: list[str]
     """Empty if it has none."""
     body: Body
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """A column without a header goes by its number, from 1."""
         return self.header + [str(at + 1) for at in range(len(self.header), self.body.width)]
 
     def head(self, count: int) -> "Table":
-        return self._replace(body=self.body.head(count))
+        return Table(self.path, self.header, self.body.head(count))
 
 
 def require_extent(rows: int, cells: int, path: Path) -> None:
