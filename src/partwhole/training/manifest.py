@@ -8,6 +8,7 @@ from pathlib import Path
 from partwhole.data import Collection
 from partwhole.errors import listed
 from partwhole.files import write_file
+from partwhole.machine import without_collecting
 
 
 def _entries(collection: Collection) -> dict[str, list[str | None]]:
@@ -27,6 +28,7 @@ def _entries(collection: Collection) -> dict[str, list[str | None]]:
     return entries
 
 
+@without_collecting()
 def write_manifest(path: Path, collection: Collection) -> None:
     write_file(path, json.dumps(_entries(collection), separators=(",", ":")))
 

@@ -38,8 +38,8 @@ def beside_the_classes(files: Sequence[Path], root: Path) -> list[Path]:
     tops = {path.parts[start] for path in files if len(path.parts) > start + 1}
 
     @cache
-    def is_plain(folder: Path) -> bool:
-        names = folder.parts[max(shared, start + (len(tops) == 1)) :]
+    def is_plain(folder: tuple[str, ...]) -> bool:
+        names = folder[max(shared, start + (len(tops) == 1)) :]
         return all(only_holds(name) or ABOUT.intersection(words_of(name)) for name in names)
 
-    return [path for path in files if is_plain(path.parent)]
+    return [path for path in files if is_plain(path.parts[:-1])]

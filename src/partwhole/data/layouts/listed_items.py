@@ -20,7 +20,7 @@ CLEARLY_LONGER = 2
 
 def read_files(place: Place, kind: type[Kind], known: Known | None) -> Collection:
     """A path is relative to the table. A bare id is looked for in the folders beside it."""
-    table, locator = place.listed, Locator(place.path.parent, kind.holds_item)
+    table, locator = place.listed, Locator(place, kind.holds_item)
     named = chosen_columns(table, place.settings, ["path"])
     at = named["path"] if named else file_columns(table, locator)[0]
     notes, cells = annotate(table, {at}, place.settings, known), table.body.values(at)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from partwhole.data.kinds.images.masks import FOLDER
 from partwhole.data.layouts.labels import tidy
-from partwhole.data.layouts.place import CLUTTER, TABLES, suffix_of
+from partwhole.data.layouts.place import CLUTTER, TABLES, Place, suffix_of
 from partwhole.data.split_names import SplitName, split_in
 from partwhole.errors import DataError, listed, offered
 
@@ -31,8 +31,9 @@ class Wanted(NamedTuple):
 
 
 class Locator:
-    def __init__(self, folder: Path, is_item: Callable[[Path], bool] = bool) -> None:
-        self.folder, self.is_item, self._names_in = folder, is_item, cache(_listing)
+    def __init__(self, table: Place, is_item: Callable[[Path], bool] = bool) -> None:
+        self.folder, self._known = table.path.parent, table.nearby
+        self.is_item, self._names_in = is_item, cache(_listing)
 
     def finds(self, cells: Sequence[str]) -> bool:
         """Whether most name a file."""
@@ -90,13 +91,16 @@ class Locator:
 
     @cached_property
     def _index(self) -> dict[str, list[Path]]:
-        found, top = defaultdict(list), len(self._root.parts)
+        if found := self._known:
+            return found
+        top = len(self._root.parts)
         for folder, below, names in islice(os.walk(self._root, followlinks=True), MOST_FOLDERS):
             is_deep = len((own := Path(folder)).parts) - top >= DEEPEST or "run.json" in names
             below[:] = () if is_deep else sorted(n for n in below if not CLUTTER.fullmatch(n))
             for name in sorted(name for name in names if not CLUTTER.fullmatch(name)):
+                path = own / name
                 for key in _keys(name):
-                    found[key].append(own / name)
+                    found.setdefault(key, []).append(path)
         return found
 
     def _nearby(self, given: str) -> list[Path]:
@@ -107,6 +111,8 @@ class Locator:
             for path in self._index.get(name, ())
             if not above or _key(path.parent.name) == above[-1]
         ]
+        if not found[1:]:
+            return found
         tests: list[Callable[[Path], object]] = [
             lambda path: [*map(_key, path.parts[-1 - len(above) : -1])] == above,
             self.is_item,

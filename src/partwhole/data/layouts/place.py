@@ -11,7 +11,7 @@ from pathlib import Path
 from partwhole.data.collection import natural_order
 from partwhole.data.layouts.folder_names import beside_the_classes
 from partwhole.data.layouts.headers import holds_numbers, listed_table, number_table
-from partwhole.data.readers.compression import plain_name
+from partwhole.data.readers.compression import OPENERS, plain_name
 from partwhole.data.readers.delimited import LINES_SNIFFED, Delimited, read_text
 from partwhole.data.readers.tables import Table
 from partwhole.data.readers.typed_files import read_arff, read_json, read_labelled_lines, read_typed
@@ -38,7 +38,8 @@ LEFTOVER_FILE = re.compile(
 
 def suffix_of(path: Path) -> str:
     """.csv for reviews.CSV.gz."""
-    return plain_name(path).suffix.lower()
+    suffix = path.suffix.lower()
+    return plain_name(path).suffix.lower() if suffix in OPENERS else suffix
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ class Place:
     def files(self) -> list[Path]:
         """All below a folder, in a stable order."""
         return list(_walk(self.path))
+
+    @cached_property
+    def nearby(self) -> dict[str, list[Path]]:
+        """The files around a table, by their names. It is filled when they are first sought."""
+        return {}
 
     @cached_property
     def beside(self) -> list[Path]:

@@ -44,7 +44,7 @@ def read_scene_table(place: Place, kind: type[Kind], known: Known | None) -> Col
     table = _Table(place, known.classes)
     if "path" not in table.roles or (rows := table.rows()) is None:
         return None
-    locator, scenes = Locator(place.path.parent, kind.holds_item), dict[Path, list[list[float]]]()
+    locator, scenes = Locator(place, kind.holds_item), dict[Path, list[list[float]]]()
     for given, objects in rows:
         path = locator.direct(given)
         # `find` writes paths as it was given them.

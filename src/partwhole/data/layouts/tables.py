@@ -112,7 +112,7 @@ def contents_of(place: Place) -> Iterator[str]:
     numbers = place.first_numbers
     is_wide = numbers is not None and len(numbers.body.numeric) >= MANY_NUMBERS
     named = columns_of(top.header, settings) if top else {}
-    locator = Locator(place.path.parent)
+    locator = Locator(place)
     if top and "path" in named:
         cells = top.body.values(named["path"][0])
         is_numbers = is_wide or (has_numbers and is_log(place, None))
