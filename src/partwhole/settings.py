@@ -23,11 +23,9 @@ Config = TypeVar("Config")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
-    """The data settings that other data than a run's own may need changed."""
+class InputReading:
+    """The data settings that a run's inputs may need changed."""
 
-    class_depth: Count | None = None
-    """How many levels of folders name a class. Deeper folders are groups that splits keep whole."""
     layout: Literal["folders", "tables", "names", "wide", "long"] | None = None
     """Whether a folder's classes come from its folders, its tables or its files' names. Or whether
     a table has a signal on each row (wide), or one moment (long)."""
@@ -39,6 +37,22 @@ class Reading:
     """The column of a table that holds the files, if its name is not a usual one."""
     text_column: str | None = None
     """The column that holds the texts."""
+    step_columns: tuple[str, ...] | None = None
+    """The columns that hold a signal: names, numbers from 1, ranges such as t0:t99, or all."""
+    window: Count | None = None
+    """How many rows of a log make one signal."""
+    encoding: str | None = None
+    """The encoding of a table or of text files, if it is not UTF-8: cp1252, say, or utf-16."""
+    any_units: bool = False
+    """Take measurements whose values are far larger or smaller than those of the training split."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(InputReading):
+    """Those that other labelled data than a run's own may need changed."""
+
+    class_depth: Count | None = None
+    """How many levels of folders name a class. Deeper folders are groups that splits keep whole."""
     label_column: str | None = None
     """The column that holds the labels: a name, a number from 1, last, or none. For a column of
     zeros and ones for each class, a range such as cat:dog."""
@@ -46,10 +60,6 @@ class Reading:
     """The column that says train, val or test, or none."""
     group_column: str | None = None
     """The column, such as a patient's number, whose groups splits keep whole."""
-    step_columns: tuple[str, ...] | None = None
-    """The columns that hold a signal: names, numbers from 1, ranges such as t0:t99, or all."""
-    window: Count | None = None
-    """How many rows of a log make one signal."""
     label_separator: str | None = None
     """The marks that part several labels in a cell, such as , or space or none. By default ; and |,
     and a comma or a space where the labels show that it does."""
@@ -58,16 +68,13 @@ class Reading:
     unknown in a held-out split."""
     label_case: Literal["keep", "fold"] | None = None
     """Whether labels that differ only in letter case are different classes (keep), or one."""
-    encoding: str | None = None
-    """The encoding of a table or of text files, if it is not UTF-8: cp1252, say, or utf-16."""
-    any_units: bool = False
-    """Take measurements whose values are far larger or smaller than those of the training split."""
     skip_bad: bool = False
     """Leave out the files that cannot be read, and count them, instead of stopping."""
     skip_unknown: bool = False
     """The same for the held-out items of a class that training does not have."""
 
 
+INPUT_READING = tuple(vars(InputReading()))
 READING = tuple(vars(Reading()))
 
 

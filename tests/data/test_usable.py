@@ -36,7 +36,7 @@ def test_minus_one_stays_a_class_where_training_has_it():
 def test_rows_without_a_text_or_a_split_are_left_out_and_named(capsys):
     written(text=["", *TEXTS[1:]], split=[*SPLITS[:-1], "extra"])
     assert main(["train", "text-cnn", "t.csv", "--steps", "1", "--no-report"]) == 0
-    assert "2 rows that have no item or no split" in capsys.readouterr().out
+    assert "a split, which were left out of the data: 2." in capsys.readouterr().out
     named = [own["items"] for own in pw.inspect("t.csv")["problems"] if own["kind"] == "left out"]
     assert sorted(named) == [["line 2"], ["line 61"]]
 
@@ -50,6 +50,14 @@ def test_a_class_that_training_lacks_is_refused_and_the_offer_goes_on():
         run.evaluate(other)
     found = run.evaluate(other, **flag)
     assert (found["count"], found["unknown"], found["unlabelled"]) == (2, 1, 1)
+
+
+def test_predict_takes_the_flag_that_it_offers(capsys):
+    words = ["predict", str(train_tiny("text-cnn", written()).path), "new.csv"]
+    write_files(".", {"new.csv": table({"asked": TEXTS[:5], "answered": TEXTS[5:10]})})
+    assert main(words) == 2
+    assert main([*words, *capsys.readouterr().err.splitlines()[-1].split(), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == pw.load(words[1]).predict(TEXTS[5:10])
 
 
 def test_a_column_that_holds_no_splits_can_be_turned_off():

@@ -72,9 +72,7 @@ def predict(words: list[str]) -> None:
     run = pw.load(given.run, device=given.device)
     if given.out:
         run.model.task.require_writable(given.out)
-    seen = run.infer(
-        run.read(list(given.inputs), encoding=given.encoding, any_units=given.any_units)
-    )
+    seen = run.infer(run.read(list(given.inputs), **given.reading))
     if given.out:
         run.write_predictions(seen, given.out, false_alarms=given.false_alarms)
     if given.json:
@@ -100,7 +98,7 @@ def embed(words: list[str]) -> None:
     given = flags.parse("embed", flags.Embed, words)
     require_new(given.out, ".npz")
     run = pw.load(given.run, device=given.device)
-    source = run.read(given.data, encoding=given.encoding, any_units=given.any_units)
+    source = run.read(given.data, **given.reading)
     output.write_embeddings(given.out, source.ids, run.embed(source))
 
 
@@ -108,7 +106,7 @@ def search(words: list[str]) -> None:
     given = flags.parse("search", flags.Search, words)
     is_row = given.query.isdecimal() and not Path(given.query).exists()
     run = pw.load(given.run, device=given.device)
-    source = run.read(given.within, encoding=given.encoding, any_units=given.any_units)
+    source = run.read(given.within, **given.reading)
     query = int(given.query) if is_row else run.read(given.query, any_units=given.any_units)
     matches = run.search(query, source, given.count)
     print(json.dumps(matches) if given.json else output.describe_matches(matches))

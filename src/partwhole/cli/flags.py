@@ -11,7 +11,17 @@ from tyro.conf import FlagCreatePairsOff, Positional, arg
 
 from partwhole.cli import COMMANDS
 from partwhole.errors import SettingError, nearest
-from partwhole.settings import READING, Budget, Checking, DataSettings, Finding, Reading, Training
+from partwhole.settings import (
+    INPUT_READING,
+    READING,
+    Budget,
+    Checking,
+    DataSettings,
+    Finding,
+    InputReading,
+    Reading,
+    Training,
+)
 
 Arguments = TypeVar("Arguments")
 
@@ -76,12 +86,14 @@ class Evaluate(Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inputs:
-    encoding: str | None = None
-    """The encoding of a table. By default, as in training."""
+class Inputs(InputReading):
     any_units: FlagCreatePairsOff[bool] = False
     """Take values far larger or smaller than those of training."""
     device: Device = "cpu"
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in INPUT_READING}
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,10 @@ COUNTS = {
     "crossing_families": "Families that cross the split: {:,}. Their files seem to show one "
     "specimen both in training and here, which flatters the scores.",
     "skipped": "{:,} unreadable files were left out of the data.",
-    "unlabelled": "Left out of the data: {:,} items that have no label.",
-    "incomplete": "Left out of the data: {:,} rows that have no item or no split.",
-    "unknown": "Left out of the scores: {:,} items of classes that training does not have.",
-    "unscored": "Left out of the scores: {:,} items that have no label.",
+    "unlabelled": "Items without a label, which were left out of the data: {:,}.",
+    "incomplete": "Rows without an item or a split, which were left out of the data: {:,}.",
+    "unknown": "Items of classes that training lacks, which were left out of the scores: {:,}.",
+    "unscored": "Items without a label, which were left out of the scores: {:,}.",
     "disturbed": "Disturbances are measured on {:,} items.",
 }
 NOT_METRICS = {

@@ -29,7 +29,15 @@ from partwhole.runs.learned import read_learned
 from partwhole.runs.probing import Probing
 from partwhole.runs.scoring import Scoring
 from partwhole.seeding import seeded
-from partwhole.settings import READING, Checking, Finding, Training, require_scales, updated
+from partwhole.settings import (
+    INPUT_READING,
+    READING,
+    Checking,
+    Finding,
+    Training,
+    require_scales,
+    updated,
+)
 from partwhole.tasks import Evaluation, Pass, Prediction, Task
 from partwhole.tasks.find.searching import Search
 from partwhole.tasks.find.writing import Findings, require_writable
@@ -68,16 +76,20 @@ class Run:
         """The names of the scores, in the order that `model` gives them."""
         return list(self.model.task.labels)
 
-    def read(self, inputs: Data, *, encoding: str | None = None, any_units: bool = False) -> Source:
+    def read(self, inputs: Data, *, any_units: bool = False, **reading: Any) -> Source:
         """Inputs as the model takes them: one or several files, folders, tables or arrays.
 
-        Measurements that seem to be in other units are refused, unless `any_units`.
+        Measurements that seem to be in other units are refused, unless `any_units`. Other keywords
+        are data settings that differ from training's, such as `encoding` or `text_column`.
         """
+        if odd := reading.keys() - INPUT_READING:
+            raise unknown("setting of read", min(odd), INPUT_READING)
         if isinstance(inputs, Source | Pass):
             return inputs.source if isinstance(inputs, Pass) else inputs
         preprocessing, own = self.record.preprocessing, self.record.settings.data
-        reading = replace(own, encoding=encoding or own.encoding)
-        collection = open_inputs(inputs, preprocessing, reading, self.record.classes)
+        changed = {name: value for name, value in reading.items() if value is not None}
+        settings = updated(own, changed) if changed else own
+        collection = open_inputs(inputs, preprocessing, settings, self.record.classes)
         preprocessing = preprocessing.in_any_units() if any_units else preprocessing
         return Source.load(collection, preprocessing, self._device)
 

@@ -97,6 +97,11 @@ def test_a_signals_label_may_come_last(rows, y):
     assert run.predict(written(numbered(rows), header=False)) == run.predict(rows)
 
 
+def test_a_label_that_is_given_by_its_place_takes_no_step_from_rows_without_one():
+    run = train_tiny("cnn", written(numbered(X) | {"y": Y}), reading={"label_column": "last"})
+    assert run.predict("t.csv") == run.predict(written(numbered(X))) == run.predict(X)
+
+
 def test_a_label_in_the_middle_is_offered():
     columns = numbered(X[:, :6]) | {"y": Y} | numbered(X[:, 6:], "u{}")
     assert seen("t.csv", **offers(written(columns, header=False))[0]) == seen((X, Y))

@@ -43,7 +43,9 @@ def with_recordings(
             )
             for at in range(0, signal.shape[1] - window + 1, window)
         ]
-    if problems and not (settings.skip_bad and items and (known is None or known.needs_labels)):
+    if problems and (len(problems) == len(collection) or (known and not known.needs_labels)):
+        raise Unreadable(collection.name, problems)
+    if problems and not settings.skip_bad:
         raise Unreadable(collection.name, problems, "To go on without them, pass --data.skip-bad")
     leave_out([f"{name}: {why}" for name, why in problems.items()], "files that cannot be read:")
     account = collection.account.counting("skipped", len(problems))

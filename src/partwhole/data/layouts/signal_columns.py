@@ -11,6 +11,7 @@ import numpy as np
 from partwhole.data.collection import Array, natural_order
 from partwhole.data.layouts.annotations import role_columns
 from partwhole.data.layouts.columns import (
+    BY_PLACE,
     ROLES,
     columns_of,
     heading,
@@ -61,7 +62,10 @@ class Columns(SignalLabels):
             free.pop()
         listed = self._listed() or self._series(free)
         steps = listed or [at for at in free if at in self.numeric and not self._keeps_books(at)]
-        if "label" in roles:
+        is_by_place = BY_PLACE.fullmatch(self.settings.label_column or "")
+        if is_by_place and self.known and len(steps) + 1 == self.known.steps and "label" in roles:
+            steps = sorted([*steps, roles.pop("label")])  # These rows have no label.
+        elif "label" in roles:
             labels = [roles["label"]]
         elif not labels and not is_turned_off(self.settings, "label"):
             books, marks = [*filter(self._keeps_books, free)], listed and self.marks(free, steps)
