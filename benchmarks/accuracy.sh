@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The runs behind the published accuracies: about five hours.
-# Give the folder that holds modelnet40.npz, Omniglot's folder of alphabets,
+# Give the folder that holds modelnet40.npz and modelnet10.npz, Omniglot's folder of alphabets,
 # GunPoint_TRAIN.txt, and the table that trec.py writes.
 set -euo pipefail
 
@@ -29,7 +29,8 @@ for transform in shift affine; do
 done
 partwhole train tae solids --model.transform viewpoint --minutes 5
 partwhole train aet cifar10 --minutes 20
-partwhole train point2spatialcapsule "$1/modelnet40.npz" --minutes 30
+OMP_NUM_THREADS=2 partwhole train point2spatialcapsule "$1/modelnet40.npz" --minutes 30
+partwhole train point2spatialcapsule "$1/modelnet10.npz" --minutes 10
 partwhole train point2spatialcapsule "$1/modelnet40.npz" --model.orientation any --minutes 30
 partwhole train point2spatialcapsule solid-parts --model.task segment --model.orientation any --minutes 10
 partwhole train capsnet "$2" --data.class-depth 2 --minutes 5
