@@ -154,3 +154,6 @@ def test_colour_comes_by_pixel_or_by_plane(order):
 def test_a_signal_of_a_square_length_stays_one():
     rows = (waves(30, 256)[0][:, 0] - 400).round().astype(int)
     assert "signals" in pw.inspect(written({"label": Y} | numbered(rows)))["read_as"]
+    with pytest.raises(pw.DataError, match=r"(?s)--data\.kind images.*looks like signals"):
+        train_tiny("scae", "t.csv")
+    assert train_tiny("scae", "t.csv", reading={"kind": "images"}).record.task.image_shape[1] == 16

@@ -9,11 +9,12 @@ import numpy as np
 
 from partwhole.data.collection import Array, Collection, Known
 from partwhole.data.kinds.base import Kind
+from partwhole.data.layouts.columns import columns_of
 from partwhole.data.layouts.place import Place
 from partwhole.data.layouts.signal_columns import Columns
 from partwhole.data.layouts.signal_tables import read_rows
 from partwhole.data.readers.tables import Table
-from partwhole.errors import DataError, taken_warnings
+from partwhole.errors import DataError, offered, taken_warnings
 from partwhole.settings import DataSettings
 
 PIXEL = re.compile(r"(pixel|pix|px)[\W_]?\d+|\d+x\d+", re.IGNORECASE)
@@ -27,6 +28,11 @@ def read_pixel_table(place: Place, kind: type[Kind], known: Known | None) -> Col
                 f"{place.path} has {rows.shape[1]:,} numbers on each row, which make no square "
                 "picture.\nSave other pictures as files, or as the array x of an .npz file."
             )
+        if not (known or place.settings.kind or holds_pixels(place.first_numbers, place.settings)):
+            raise DataError(
+                f"{place.path} has rows of {rows.shape[1]:,} numbers, which look like no pictures. "
+                f"If they are, pass:\n{offered('kind', ['images'])}"
+            )
         return [*found]
 
     if (settings := _for_pixels(place.numbers, place.settings)) != place.settings:
@@ -38,7 +44,8 @@ def _for_pixels(table: Table, settings: DataSettings) -> DataSettings:
     """Where the numbers alone make a picture, none of them is a label."""
     has_only_pixels = as_pictures(np.zeros((1, table.body.width))) is not None
     is_bare = has_only_pixels and len(table.head(100).body.numeric) == table.body.width
-    return replace(settings, label_column="none") if is_bare else settings
+    is_named = "label" in columns_of(table.header, settings)
+    return replace(settings, label_column="none") if is_bare and not is_named else settings
 
 
 def as_pictures(rows: Array) -> Array | None:
@@ -77,9 +84,9 @@ def look_like_pictures(rows: Array) -> bool:
     return _roughness(flat, 1, side) < 0.8 * _roughness(flat, 1, side // 2)
 
 
-def holds_pixels(first_rows: Table, settings: DataSettings) -> bool:
+def holds_pixels(first_rows: Table | None, settings: DataSettings) -> bool:
     with suppress(DataError), taken_warnings():
-        if first_rows.body.width >= SMALLEST_SIDE**2:
+        if first_rows and first_rows.body.width >= SMALLEST_SIDE**2:
             steps = Columns(first_rows, _for_pixels(first_rows, settings), None).layout().steps
             rows = first_rows.body.matrix(steps, None)
             is_named = all(PIXEL.fullmatch(first_rows.names[at]) for at in steps)

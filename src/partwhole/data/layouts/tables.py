@@ -61,9 +61,8 @@ def _read(
 def _sheets(place: Place, kind: type[Kind]) -> list[Part]:
     splits = {} if place.settings.table else splits_of(place.sheets)
     chosen = [*splits] if "train" in splits.values() else [place.sheet]
-    if (
-        others := [name for name in place.sheets if name not in chosen]
-    ) and not place.settings.table:
+    others = [name for name in place.sheets if name not in chosen]
+    if others and not place.settings.table:
         log.warning("%s has other sheets. To read one:\n%s", place.path, offered("table", others))
     return [
         table_part(replace(place, held=place.sheets[name]), kind, splits.get(name))._replace(
@@ -123,7 +122,7 @@ def contents_of(place: Place) -> Iterator[str]:
     is_prose = top is not None and bool(text_columns(top))
     if top and not named.keys() & {"path", "text"} and not is_wide and file_columns(top, locator):
         yield "path"
-    if numbers and holds_pixels(numbers, settings):
+    if holds_pixels(numbers, settings):
         yield "pixels"
     if is_prose and not is_wide:
         yield "text"
