@@ -89,6 +89,14 @@ def test_an_earlier_run_finds_its_data_as_it_was_listed_then(data):
     assert pw.load(run.path).evaluate() == run.evaluate()
 
 
+def test_an_earlier_run_resumes_beside_the_x_dev_that_it_left_out():
+    x, y = shapes(40, (12, 12))
+    np.savez("d.npz", x_train=x[:30], y_train=y[:30])
+    run = train_tiny("cnn", "d.npz")
+    np.savez("d.npz", x_train=x[:30], y_train=y[:30], x_dev=x[30:], y_dev=y[30:])
+    assert pw.resume(run.path, steps=4, report=False).record.split == run.record.split
+
+
 def test_inspect_tells_how_it_read_the_data(capsys):
     write_files("d", {"train.csv": table({"v1": np.array(["ham", "spam"])[Y], "v2": TEXTS})})
     assert main(["inspect", "d"]) == 0

@@ -129,10 +129,12 @@ def earlier_listings(
     """How an earlier format may have listed the same data.
 
     Format 1 knew images only by their suffixes. Before format 7 there were fewer of those, and a
-    folder's tables, columns of unusual names and placeholders for labels meant nothing.
+    folder's tables, columns of unusual names, x_dev and placeholders for labels meant nothing.
     """
     plain = replace(settings, layout="folders", missing_labels=("none",))
     yield from _by_earlier_suffixes(found)
+    if is_own and found.indices("validation"):
+        yield found.only(at for at, item in enumerate(found.items) if item.split != "validation")
     choices = product([settings.label_column, "none"], [settings.split_column, "none"])
     for labels, splits in choices if is_own else ():
         with suppress(UserError), taken_warnings():
