@@ -174,3 +174,6 @@ def test_what_would_unpack_past_the_limit_is_refused():
     pl.DataFrame({"text": pl.repeat("a", 21_000_000, eager=True)}).write_parquet("t.parquet")
     with pytest.raises(pw.DataError, match="limit is 20,000,000"):
         seen("t.parquet")
+    Path("t.csv").write_bytes(b"1," * 2_000_000)
+    with pytest.raises(pw.DataError, match="limit is 1,000,000"):
+        seen("t.csv")

@@ -1,5 +1,6 @@
 """Separated text that has been read. Its header tells its separator, or else its numbers do."""
 
+import io
 import re
 import unicodedata
 from collections import Counter
@@ -15,8 +16,9 @@ from partwhole.data.readers.frames import Frame
 from partwhole.data.readers.rows import Rows
 from partwhole.data.readers.tables import require_extent
 from partwhole.errors import DataError, SettingError, offered
+from partwhole.machine import require_room
 
-LINES_SNIFFED = 100
+LINES_SNIFFED, MOST_COLUMNS = 100, 1_000_000
 ENDED_ROWS = re.compile(rb"(([^;,\n]*,){2,}[^;,\n]+;\n){2}")
 """Some loggers end each row with a semicolon."""
 NO_SEPARATOR = "\x1f"
@@ -41,7 +43,19 @@ class Delimited:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if ENDED_ROWS.match(data[:10_000]):
             data = data.replace(b";\n", b"\n").removesuffix(b";")
+        first = io.BytesIO(data).readline()
+        if (cells := 1 + max(map(first.count, b",;\t|"))) > MOST_COLUMNS:
+            raise DataError(
+                f"{path} has {cells:,} columns, and the limit is {MOST_COLUMNS:,}. "
+                "Give each item a row of its own."
+            )
         return cls(path, data)
+
+    @property
+    def text(self) -> str:
+        """It is held several times over while it is cut into cells."""
+        require_room(2 * len(self.data), f"{self.path}, as cells,")
+        return self.data.decode()
 
     def head(self, count: int) -> "Delimited":
         end = self._start_of(count + 1)
@@ -66,12 +80,12 @@ class Delimited:
         return [self.top.rows(mark) for mark in self.separator or marks]
 
     def rows(self, separator: str) -> Rows:
-        return Rows.of(self.data.decode(), separator, self.path, is_guess=self.is_guess)
+        return Rows.of(self.text, separator, self.path, is_guess=self.is_guess)
 
     @cached_property
     def numbers(self) -> Rows:
         """Under the commonest separator of the lines that have the most digits."""
-        lines = plain_lines(self.data.decode())
+        lines = plain_lines(self.text)
         digits = Counter({own: sum(map(own.count, "0123456789")) for own in lines[:LINES_SNIFFED]})
         most = max(digits.values(), default=0)
         marks = Counter(separator_of(own) for own, n in digits.most_common(9) if 2 * n >= most)
