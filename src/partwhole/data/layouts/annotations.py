@@ -14,7 +14,7 @@ from partwhole.data.collection import (
 )
 from partwhole.data.layouts.columns import ROLES, chosen_columns, heading, is_turned_off
 from partwhole.data.layouts.label_columns import LabelColumns, find_labels, is_marked, named_range
-from partwhole.data.layouts.labels import Classes, label_key, labels_of, plain_number, tidy
+from partwhole.data.layouts.labels import Classes, label_key, labels_of, plain_numbers, tidy
 from partwhole.data.readers.tables import Table
 from partwhole.data.split_names import SplitName, split_in, splits_of
 from partwhole.errors import DataError, leave_out, offered
@@ -100,12 +100,10 @@ def described(
     if len(labels) > 1:
         classes = _marked(table, labels)
     elif labels:
-        cells = body.values(labels[0])
-        spelled = {cell: plain_number(cell) for cell in {*cells}}
-        classes = labels_of([spelled[cell] for cell in cells], table.path, settings, known)
+        classes = labels_of(plain_numbers(body.values(labels[0])), table.path, settings, known)
     return Annotations(
         classes,
-        [*map(cache(plain_number), body.values(roles["group"]))] if "group" in roles else (),
+        plain_numbers(body.values(roles["group"])) if "group" in roles else (),
         _splits(table, roles["split"], known) if "split" in roles else (),
         columns | ({"label": ", ".join(names[at] for at in labels)} if labels else {}),
         found.doubt,

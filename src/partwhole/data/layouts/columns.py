@@ -68,6 +68,14 @@ def place_of(name: str, names: Sequence[str]) -> int | None:
     return number - 1 if 0 < number <= len(names) else None
 
 
+def span_of(entry: str, names: Sequence[str]) -> range | None:
+    """Of one column, or of a range such as cat:dog. None if an end is no column."""
+    ends = [
+        place_of(end.strip(), names) for end in ([entry] if entry in names else entry.split(":"))
+    ]
+    return None if ends[0] is None or ends[-1] is None else range(ends[0], ends[-1] + 1)
+
+
 def chosen_columns(
     table: Table, settings: DataSettings, roles: Sequence[str], known: Known | None = None
 ) -> dict[str, int]:

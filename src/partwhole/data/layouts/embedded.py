@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from partwhole.data.collection import Account, Array, Collection, Item, Known
+from partwhole.data.collection import Array, Collection, Item, Known
 from partwhole.data.kinds.base import Kind
 from partwhole.data.layouts.annotations import annotate
 from partwhole.data.layouts.array_labels import has_point_labels
 from partwhole.data.layouts.array_names import array_role
 from partwhole.data.layouts.columns import columns_of, heading, offered_columns, place_of
 from partwhole.data.layouts.label_columns import LIKELY
+from partwhole.data.layouts.listed_items import filled_rows
 from partwhole.data.layouts.pixel_tables import as_pictures, look_like_pictures
 from partwhole.data.layouts.place import Place
 from partwhole.data.readers.arrays import as_content
 from partwhole.data.readers.tables import NUMBER, Table
 from partwhole.data.unpacking import filled_once
-from partwhole.errors import DataError, leave_out
+from partwhole.errors import DataError
 from partwhole.settings import DataSettings
 
 BETWEEN, FEWEST_NUMBERS = re.compile(r"[\s,;\[\]()]+"), 8
@@ -82,9 +83,8 @@ def read_embedded(place: Place, kind: type[Kind], known: Known | None) -> Collec
     at = item_column(table, settings)
     assert at is not None
     cells = table.body.objects(at) or table.body.column(at)
-    rows = [row for row, cell in enumerate(cells) if not _is_empty(cell)]
-    empty = [f"line {table.body.lines[row]:,}" for row in sorted({*range(len(cells))} - {*rows})]
-    leave_out(empty, f"rows of {table.path} with nothing in the column {table.names[at]!r}:")
+    are_filled = [not _is_empty(cell) for cell in cells]
+    rows, account = filled_rows(table, are_filled, "a table that holds its items", "items", at)
     contents = _as_files([_content(cells[row], table) for row in rows])
     if "pixels" in kind.columns and (flat := _stacked(contents)) is not None:
         contents = contents if (pictures := as_pictures(flat)) is None else [*pictures]
@@ -98,9 +98,8 @@ def read_embedded(place: Place, kind: type[Kind], known: Known | None) -> Collec
             ]
         if labels and (items[0].point_labels is not None or _is_too_deep(labels[0])):
             taken.add(other)
-    account = Account("a table that holds its items", columns={"items": table.names[at]})
     notes = annotate(table, taken, settings, known)
-    items, account = notes.on(items, rows, table, account.counting("incomplete", len(empty)))
+    items, account = notes.on(items, rows, table, account)
     return Collection(place.given, items, account=account)
 
 

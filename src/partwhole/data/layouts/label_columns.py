@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from partwhole.data.collection import Known
-from partwhole.data.layouts.columns import heading, offered_columns, place_of, some_of
+from partwhole.data.layouts.columns import heading, offered_columns, some_of, span_of
 from partwhole.data.layouts.labels import label_key, plain_number
 from partwhole.data.readers.tables import NUMBER, Table
 from partwhole.errors import log, offered
@@ -33,10 +33,9 @@ def named_range(table: Table, settings: DataSettings) -> list[int]:
         return []
     places = list[int]()
     for entry in named.split(","):
-        ends = [place_of(end.strip(), names) for end in entry.split(":")]
-        if ends[0] is None or ends[-1] is None:
+        if (span := span_of(entry, names)) is None:
             return []
-        places += range(ends[0], ends[-1] + 1)
+        places += span
     return places
 
 

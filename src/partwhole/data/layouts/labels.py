@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from partwhole.data.collection import Known
@@ -38,6 +39,10 @@ def plain_number(cell: str) -> str:
     is_number = re.fullmatch(r"[-+]?\d+(\.\d+e[-+]?\d+|e[-+]\d+|\.0+)", number, re.IGNORECASE)
     is_whole = is_number and not re.fullmatch(r"\d+,0", cell) and float(number).is_integer()
     return str(int(float(number))) if is_whole else cell
+
+
+def plain_numbers(cells: Sequence[str]) -> list[str]:
+    return [*map(cache(plain_number), cells)]
 
 
 def labels_of(

@@ -1,6 +1,7 @@
 """A table with a file or a text on each row."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from partwhole.data.collection import Account, Collection, Item, Known
@@ -24,7 +25,7 @@ def read_files(place: Place, kind: type[Kind], known: Known | None) -> Collectio
     named = chosen_columns(table, place.settings, ["path"])
     at = named["path"] if named else file_columns(table, locator)[0]
     notes, cells = annotate(table, {at}, place.settings, known), table.body.values(at)
-    rows, account = _filled(table, cells, "a table of files", {"path": table.names[at]})
+    rows, account = filled_rows(table, cells, "a table of files", "path", at)
     own = split_in(place.path.name.partition(".")[0])[0]
     wanted = [
         Wanted(
@@ -44,27 +45,28 @@ def read_texts(place: Place, kind: type[Kind], known: Known | None) -> Collectio
     named = chosen_columns(table, place.settings, ["text"])
     at = named["text"] if named else _text_column(table)
     notes, cells = annotate(table, {at}, place.settings, known), table.body.column(at)
-    rows, account = _filled(table, cells, "a table of texts", {"text": table.names[at]})
+    rows, account = filled_rows(table, cells, "a table of texts", "text", at)
     items = [Item(row, kind.from_string(cells[row])) for row in rows]
     items, account = notes.on(items, rows, table, account)
     return Collection(place.given, items, account=account)
 
 
-def _filled(
-    table: Table, cells: list[str], layout: str, columns: dict[str, str]
+def filled_rows(
+    table: Table, cells: Sequence[object], layout: str, role: str, at: int
 ) -> tuple[list[int], Account]:
+    """The rows whose cell in the items' column is true, and an account that counts the others."""
     empty = [f"line {table.body.lines[row]:,}" for row, cell in enumerate(cells) if not cell]
-    (name,) = columns.values()
+    name = table.names[at]
     leave_out(empty, f"rows of {table.path} with nothing in the column {name!r}:")
-    account = Account(layout, columns=columns).counting("incomplete", len(empty))
+    account = Account(layout, columns={role: name}).counting("incomplete", len(empty))
     return [row for row, cell in enumerate(cells) if cell], account
 
 
 def file_columns(table: Table, locator: Locator) -> list[int]:
     """Those whose cells name files that are there. The one with the most different cells leads."""
-    found = {}
+    found, some = {}, table.body.head(100)
     for at, name in enumerate(table.names[:32]):
-        cells = [*filter(None, table.head(100).body.values(at))]
+        cells = [*filter(None, some.values(at))]
         is_named = ID.fullmatch(heading(name)) and (table.header or at < 2)
         is_like = cells and (is_named or FILE_NAME.search(cells[0])) and len(cells[0]) < 500
         if is_like and 2 * len({*cells}) > len(cells) and locator.finds(cells):
@@ -74,10 +76,10 @@ def file_columns(table: Table, locator: Locator) -> list[int]:
 
 def text_columns(table: Table) -> dict[int, float]:
     """The mean length of each column of words that differ from row to row, the longest first."""
-    lengths = {}
+    lengths, some = {}, table.body.head(100)
     for at in range(min(table.body.width, 100)):
-        cells = [*filter(None, table.head(100).body.values(at))]
-        is_varied = 2 * len({*cells}) > len(cells) >= len(table.head(100).body) / 2
+        cells = [*filter(None, some.values(at))]
+        is_varied = 2 * len({*cells}) > len(cells) >= len(some) / 2
         if is_varied and 2 * sum(map(_is_prose, cells)) > len(cells):
             lengths[at] = sum(map(len, cells)) / len(cells)
     return dict(sorted(lengths.items(), key=lambda pair: -pair[1]))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from partwhole.data.collection import Array
-from partwhole.data.layouts.columns import ROLES, columns_of, named_column, place_of
+from partwhole.data.layouts.columns import ROLES, columns_of, named_column, place_of, span_of
 from partwhole.data.layouts.label_columns import LIKELY
 from partwhole.data.layouts.signal_columns import keeps_books, spaced
 from partwhole.data.layouts.signal_labels import EVERY
@@ -123,13 +123,11 @@ class LogColumns:
         return [at for at in free if not keeps_books(names[at]) and not self._describes(at)]
 
     def _listed(self, entry: str) -> range:
-        names = self.table.names
-        ends = [place_of(end, names) for end in ([entry] if entry in names else entry.split(":"))]
-        if ends[0] is None or ends[-1] is None:
+        if (span := span_of(entry, self.table.names)) is None:
             raise DataError(
                 f"{self.table.path} has no column {entry!r}, which is a channel. Add it."
             )
-        return range(ends[0], ends[-1] + 1)
+        return span
 
     def _describes(self, at: int) -> bool:
         """Whole numbers that seldom change are a label or an id, and no measurement."""

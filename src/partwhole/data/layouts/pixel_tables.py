@@ -36,7 +36,7 @@ def read_pixel_table(place: Place, kind: type[Kind], known: Known | None) -> Col
         return [*found]
 
     if (settings := _for_pixels(place.numbers, place.settings)) != place.settings:
-        place = replace(place, settings=settings)
+        place = replace(place, settings=settings, held=place.numbers)
     return read_rows(place, known, "a table of pixels", pictures)
 
 

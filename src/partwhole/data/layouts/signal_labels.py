@@ -10,7 +10,7 @@ import numpy as np
 from partwhole.data.collection import Known
 from partwhole.data.layouts.columns import offered_columns
 from partwhole.data.layouts.label_columns import find_labels
-from partwhole.data.layouts.labels import label_key, plain_number
+from partwhole.data.layouts.labels import label_key, plain_number, plain_numbers
 from partwhole.data.readers.tables import Body, Table
 from partwhole.errors import DataError
 from partwhole.settings import DataSettings
@@ -150,9 +150,7 @@ class SignalLabels:
 
     def cells(self, at: int) -> list[str]:
         if at not in self._read:
-            cells = self.body.values(at)
-            spelled = {cell: plain_number(cell) for cell in {*cells}}
-            self._read[at] = [spelled[cell] for cell in cells]
+            self._read[at] = plain_numbers(self.body.values(at))
         return self._read[at]
 
     @cached_property

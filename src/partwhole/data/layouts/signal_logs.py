@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from partwhole.data.layouts.log_columns import LogColumns
 from partwhole.data.layouts.place import Place
 from partwhole.data.layouts.signal_tables import upright
 from partwhole.data.readers.tables import Table
+from partwhole.data.source import numbered
 from partwhole.errors import DataError, log, taken_warnings
 from partwhole.settings import DataSettings
 
@@ -61,12 +63,6 @@ def read_log(place: Place, kind: type[Kind], known: Known | None) -> Collection:
     return Collection(place.given, items, settled=settled, account=account)
 
 
-def _numbered(cells: Sequence[object]) -> Array:
-    """In the order in which they first come."""
-    numbers = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
-    return np.fromiter(map(numbers.__getitem__, cells), int, len(cells))
-
-
 @dataclass(frozen=True)
 class Log:
     table: Table
@@ -92,7 +88,7 @@ class Log:
     def _moments(self) -> tuple[Array, Array, Array]:
         """In order: a row of the table for each moment, its recording's number, and its values."""
         columns, body = self.columns, self.table.body
-        recordings, times = _numbered(self._names), columns.times()
+        recordings, times = numbered(self._names).numpy(), columns.times()
         order = np.argsort(recordings, kind="stable")
         if times is not None and (columns.recordings or columns.tidy is not None):
             order = np.lexsort((times, recordings))
@@ -124,7 +120,7 @@ class Log:
         changes = np.diff(recordings) != 0
         labels = [";".join(names or ()) for names in self.notes.labels]
         for cells in filter(None, (labels, self.notes.splits)):
-            changes |= np.diff(_numbered(cells)[rows]) != 0
+            changes |= np.diff(numbered([*map(str, cells)]).numpy()[rows]) != 0
         return [*pairwise([0, *(1 + np.flatnonzero(changes)).tolist(), len(rows)])]
 
     @property
@@ -137,8 +133,8 @@ class Log:
         jumps = sum(np.square(np.diff(own, axis=0)).sum(0) for own in pieces)
         is_smooth = len(values) > 30 and bool(np.median(jumps / (spread + 1e-300)) < 1)
         names = [name.casefold() for name in self.channel_names]
-        numbered = [name for name in names if name[-1:].isdigit() and not CHANNEL.fullmatch(name)]
-        are_channels = len(names) <= 6 or (2 * len(numbered) < len(names))
+        steps = [name for name in names if name[-1:].isdigit() and not CHANNEL.fullmatch(name)]
+        are_channels = len(names) <= 6 or (2 * len(steps) < len(names))
         if columns.time is not None and self.table.header:
             return are_channels or is_smooth
         if columns.recordings and are_channels and len(self._stretches) == self._moments[1][-1] + 1:
@@ -197,7 +193,7 @@ class Log:
             return 1
         rows = self._moments[0]
         labels = [self.notes.labels[rows[a]] for a, b in self._stretches if b - a >= window]
-        if np.bincount(_numbered([*map(str, labels)])).min() >= 3:
+        if min(Counter(map(str, labels)).values()) >= 3:
             return 1
         if self.known is None:
             log.warning(
