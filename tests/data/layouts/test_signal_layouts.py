@@ -59,6 +59,16 @@ def test_a_log_of_recordings(columns):
     assert run.evaluate() == train_tiny("cnn", (X, Y)).evaluate()
 
 
+def test_a_row_for_each_channel_needs_its_time():
+    times = ["", *np.tile(LOG["time"], 3)[1:]]
+    columns = {"id": np.tile(IDS, 3), "time": times, "channel": np.repeat([*AXES], 1200)}
+    written(
+        columns | {"value": np.concatenate([*AXES.values()]), "label": np.tile(LOG["label"], 3)}
+    )
+    with pytest.raises(pw.DataError, match="times that are missing"):
+        opened("t.csv")
+
+
 def test_a_log_may_have_units_blank_lines_and_gaps_in_its_clock():
     lines = table({"id": IDS} | LOG).splitlines()
     lines[500] = lines[500].replace(",0.38,", ",,")

@@ -38,6 +38,8 @@ def is_log(place: Place, known: Known | None) -> bool:
         if not (is_narrow and LogColumns(top, place.settings).may_be_log):
             return False
         found = Log(place.first_rows(ROWS_JUDGED), place.settings, known)
+        if found.columns.tidy is not None:
+            return True
         count = len(found.columns.channels)
         return (not known or known.channels in (None, count)) and found.is_plausible
     return False
@@ -97,8 +99,13 @@ class Log:
         if times is not None:  # A clock that starts again starts a recording.
             is_new = (np.diff(recordings) != 0) | (np.diff(times[order]) < 0)
             recordings = np.append(0, is_new.cumsum())
-        if columns.tidy is None or times is None:
+        if columns.tidy is None:
             return order, recordings, values
+        if times is None:
+            raise DataError(
+                f"{self.table.path} has a row for each channel, and times that are missing or "
+                "cannot be ordered.\nGive each row its time, as a number or from the year down."
+            )
         is_first = np.append(True, (np.diff(recordings) != 0) | (np.diff(times[order]) != 0))
         places = {name: at for at, name in enumerate(self.channel_names)}
         channels = np.array([places.get(cell, -1) for cell in body.values(columns.tidy)])[order]
