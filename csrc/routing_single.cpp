@@ -36,11 +36,11 @@ void couple(const Routing& p, const float* pose, const float* matrix, const floa
 }
 
 void add_part(const Routing& p, const float* pose, const float* matrix, const float* coupling,
-              Span* sums) {
+              float presence, Span* sums) {
   const Index K = p.part_dim, D = p.whole_dim, wholes = p.wholes;
   for (Index j = 0; j < wholes; ++j, matrix += D * K, sums += D)
     for (Index k = 0; k < K; k += SPAN) {
-      const Span sent = load<Span>(pose + k) * coupling[j];
+      const Span sent = load<Span>(pose + k) * (coupling[j] * presence);
       for (Index d = 0; d < D; ++d) sums[d] += load<Span>(matrix + d * K + k) * sent;
     }
 }
@@ -63,8 +63,10 @@ void route_one_by_one(const Routing& p, const float* bias, float* totals, float*
         std::fill_n(couplings[worker], p.wholes, 1.f / float(p.wholes + p.leaky));
         for (Index i = p.parts * slice / slices; i < p.parts * (slice + 1) / slices; ++i) {
           const float *pose = p.poses + (b * p.parts + i) * K, *matrix = p.weight + i * width * K;
+          const float presence = p.presence ? p.presence[b * p.parts + i] : 1.f;
+          if (presence == 0) continue;
           if (t > 0) couple(p, pose, matrix, consensus[b], couplings[worker]);
-          add_part(p, pose, matrix, couplings[worker], partial[slice]);
+          add_part(p, pose, matrix, couplings[worker], presence, partial[slice]);
         }
       });
       float *total = totals + (t * p.batch + b) * width, *output = outputs + b * width;

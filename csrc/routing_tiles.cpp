@@ -34,6 +34,7 @@ class Router : Routing {
         consensus(iterations * tiles, width),
         partial(tiles * slices, width),
         pose_rows(threads, BLOCK * part_dim),
+        presence_rows(threads, 2 * BLOCK),
         vote_rows(threads, TOGETHER * width),
         whole_rows(threads, BLOCK * 2 * iterations * wholes) {}
 
@@ -42,7 +43,10 @@ class Router : Routing {
     Packs sums(tiles, width), squashed(1, width);
     for (Index t = 0; t < iterations; ++t) {
       sum_over_parts(sums, [&](Index tile, Index part, Index count, int worker, Pack* sum) {
-        if (t == 0) return add_votes(pose_rows[worker], part, count, sum);
+        if (t == 0) {
+          scale_by_presence(pose_rows[worker], count, worker);
+          return add_votes(pose_rows[worker], part, count, sum);
+        }
         add_routed(part, count, worker, sum, std::array{consensus[t * tiles + tile]},
                    [&](Pack* logits) { return softmax(logits, wholes, leaky), logits; });
       });
@@ -56,8 +60,9 @@ class Router : Routing {
     }
   }
 
-  void backward(const float* upstream, const float* totals, bool detach, float* d_poses,
-                float* d_weight, float* d_bias) {
+  void backward(const float* upstream, const float* totals, bool detach,
+                const Gradients& gradients) {
+    float* d_bias = gradients.bias;
     const Index last = iterations - 1, first = detach ? last : 0;
     Packs total(iterations * tiles, width), d_total(iterations * tiles, width);
     Packs d_output(tiles, width), d_consensus(tiles, width), squashed(1, width);
@@ -89,12 +94,12 @@ class Router : Routing {
     }
     for (Index tile = 0; tile < tiles; ++tile)
       for (Index n = 0; n < width; ++n) d_total[tile][n] *= uniform();
-    backward_through_votes(d_total, first, detach, d_poses, d_weight);
+    backward_through_votes(d_total, first, detach, gradients);
   }
 
  private:
   const Index width, tiles, groups, slices;
-  Packs consensus, partial, pose_rows, vote_rows, whole_rows;
+  Packs consensus, partial, pose_rows, presence_rows, vote_rows, whole_rows;
 
   Index K() const { return PartDim ? PartDim : part_dim; }
   Index D() const { return WholeDim ? WholeDim : whole_dim; }
@@ -102,6 +107,26 @@ class Router : Routing {
 
   Matrix<float> matrix(Index part, Index j) const {
     return {weight + (part * width + j * D()) * K(), D(), K(), K(), 1};
+  }
+
+  // Moves a block of parts into the lanes, and tells whether any is present. The pose of one that
+  // is not becomes zero, whatever it held.
+  ALWAYS_INLINE bool gather(Index tile, Index part, Index count, int worker) const {
+    Pack *pose = pose_rows[worker], *present = presence_rows[worker], most{};
+    Tile(tile, batch).gather(poses + part * K(), parts * K(), count * K(), pose);
+    if (!presence) return true;
+    Tile(tile, batch).gather(presence + part, parts, count, present);
+    for (Index p = 0; p < count; ++p) {
+      most = each([](Vec a, Vec so_far) { return a == 0.f ? so_far : a; }, present[p], most);
+      for (Index k = p * K(); k < (p + 1) * K(); ++k)
+        pose[k] = each([](Vec a, Vec x) { return a == 0.f ? Vec{} : x; }, present[p], pose[k]);
+    }
+    return std::any_of(most.lanes(), most.lanes() + PACK, [](float a) { return a != 0; });
+  }
+
+  ALWAYS_INLINE void scale_by_presence(Pack* rows, Index count, int worker) const {
+    for (Index p = 0; p < count && presence; ++p)
+      for (Index k = 0; k < K(); ++k) rows[p * K() + k] *= presence_rows[worker][p];
   }
 
   // Casts a part's vote for whole j, and dots it with that whole's row of each state while it is
@@ -139,12 +164,14 @@ class Router : Routing {
     Pack *votes = vote_rows[worker], *dots = whole_rows[worker];
     for (Index p = 0; p < count; p += TOGETHER) {
       const Index some = std::min(TOGETHER, count - p);
-      const Pack* factors[TOGETHER];
+      Pack* factors[TOGETHER];
       for (Index j = 0; j < J; ++j)
         for (Index q = 0; q < some; ++q)
           cast_vote<true>(pose_rows[worker] + (p + q) * K(), part + p + q, j, states,
                           dots + q * N * J, votes + (j * TOGETHER + q) * dim);
       for (Index q = 0; q < some; ++q) factors[q] = weigh(dots + q * N * J);
+      for (Index q = 0; q < some && presence; ++q)
+        for (Index j = 0; j < J; ++j) factors[q][j] *= presence_rows[worker][p + q];
       for (Index j = J - 1; j >= 0; --j)  // The latest votes are the likeliest to be in cache.
         for_row_blocks<Pack>(dim, [&](Index first, auto block) INLINED {
           Pack* own = sum + j * dim + first;
@@ -200,9 +227,7 @@ class Router : Routing {
           std::fill_n(run, width, Pack{});
           for (Index part = start; part < std::min(start + RUN, end); part += BLOCK) {
             const Index count = std::min(BLOCK, end - part);
-            Tile(tile, batch)
-                .gather(poses + part * K(), parts * K(), count * K(), pose_rows[worker]);
-            add(tile, part, count, worker, run);
+            if (gather(tile, part, count, worker)) add(tile, part, count, worker, run);
           }
           for (Index n = 0; n < width && run != sum; ++n) sum[n] += run[n];
         }
@@ -220,8 +245,9 @@ class Router : Routing {
   }
 
   // Wholes are the outer loop from here on, so that only one whole's state is in cache at a time.
+  // `through_logits`, if given, gets each part's sum of logit * d_logit.
   ALWAYS_INLINE void find_factors(const Packs& d_total, Index tile, Index part, Index count,
-                                  Index from, int worker) const {
+                                  Index from, int worker, Pack* through_logits) const {
     auto fill = [&](Index t, const auto states) INLINED {
       for (Index j = 0; j < wholes; ++j)
         for (Index p = 0; p < count; ++p)
@@ -234,7 +260,12 @@ class Router : Routing {
       else fill(t, std::array{consensus[now], d_total[now], consensus[next], d_total[next]});
     }
     for (Index p = 0; p < count; ++p)
-      for (Index t = from; t < iterations; ++t) softmax_and_back(factors(worker, p, t));
+      for (Index t = from; t < iterations; ++t) {
+        Pack *own = factors(worker, p, t), *logits = vote_rows[worker];
+        if (through_logits) std::copy_n(own, wholes, logits);
+        softmax_and_back(own);
+        if (through_logits) through_logits[p] += dot(logits, own + wholes, wholes);
+      }
   }
 
   // Over the iterations, the sum of coupling * d_total + d_logit * consensus. The first iteration's
@@ -257,8 +288,11 @@ class Router : Routing {
 
   // Each task owns some parts, and with them their weights and poses, so nothing is shared. The
   // weight gradient sums over samples, so its lanes run along part_dim instead, a Group at a time.
-  void backward_through_votes(const Packs& d_total, Index first, bool detach, float* d_poses,
-                              float* d_weight) const {
+  //
+  // Votes are differentiated as if each part were fully present, and the results scaled. Presence
+  // acts as a longer pose would, but for the logits, so its gradient is pose · d_pose less theirs.
+  void backward_through_votes(const Packs& d_total, Index first, bool detach,
+                              const Gradients& gradients) const {
     constexpr Index GROUPS = PACK / GROUP;
     const Index from = std::max<Index>(first, 1), most = ceil_div(GROUP * K(), PACK);
     Packs d_pose_rows(threads, BLOCK * K()), group_rows(threads, BLOCK * GROUPS * most);
@@ -268,14 +302,19 @@ class Router : Routing {
       const Index spans = ceil_div(GROUP * K(), PACK);
       Pack *pose = pose_rows[worker], *d_pose = d_pose_rows[worker], *d_vote = vote_rows[worker];
       Pack *grouped = group_rows[worker], *d_matrices = d_matrix_rows[worker];
+      Pack *present = presence_rows[worker], *d_present = present + BLOCK;
       for (Index tile = 0; tile < tiles; ++tile) {
-        Tile(tile, batch).gather(poses + part * K(), parts * K(), count * K(), pose);
+        gather(tile, part, count, worker);
         for (Index p = 0; p < count; ++p)
-          for (Index group = 0; group < GROUPS; ++group)
-            for (Index k = 0; k < K(); ++k)
+          for (Index k = 0; k < K(); ++k) {
+            const Pack sent = presence ? pose[p * K() + k] * present[p] : pose[p * K() + k];
+            for (Index group = 0; group < GROUPS; ++group)
               store(grouped[(p * GROUPS + group) * spans].lanes() + GROUP * k,
-                    load<Group>(pose[p * K() + k].lanes() + GROUP * group));
-        find_factors(d_total, tile, part, count, from, worker);
+                    load<Group>(sent.lanes() + GROUP * group));
+          }
+        std::fill_n(d_present, count, Pack{});
+        find_factors(d_total, tile, part, count, from, worker,
+                     gradients.presence && !detach ? d_present : nullptr);
         std::fill_n(d_pose, count * K(), Pack{});
         for (Index j = 0; j < wholes; ++j)
           for (Index p = 0; p < count; ++p) {
@@ -290,12 +329,19 @@ class Router : Routing {
               else multiply<true>(m, in, out, spans, spans);
             }
           }
-        Tile(tile, batch).scatter(d_pose, parts * K(), count * K(), d_poses + part * K());
+        if (gradients.presence) {
+          for (Index p = 0; p < count; ++p)
+            d_present[p] = dot(pose + p * K(), d_pose + p * K(), K()) - d_present[p];
+          Tile(tile, batch).scatter(d_present, parts, count, gradients.presence + part);
+        }
+        scale_by_presence(d_pose, count, worker);
+        Tile(tile, batch).scatter(d_pose, parts * K(), count * K(), gradients.poses + part * K());
       }
       const bool is_dense = spans * PACK == GROUP * K();
       const Index runs = is_dense ? 1 : count * rows, length = count * rows * K() / runs;
       for (Index n = 0; n < runs; ++n)
-        add_groups(d_matrices[n * spans].lanes(), length, d_weight + (part * rows + n) * K());
+        add_groups(d_matrices[n * spans].lanes(), length,
+                   gradients.weight + (part * rows + n) * K());
     });
   }
 
@@ -320,10 +366,8 @@ void route_in_tiles(const Routing& problem, const float* bias, float* totals, fl
 }
 
 void differentiate_in_tiles(const Routing& problem, const float* upstream, const float* totals,
-                            bool detach, float* d_poses, float* d_weight, float* d_bias) {
-  with_router(problem, [&](auto router) {
-    router.backward(upstream, totals, detach, d_poses, d_weight, d_bias);
-  });
+                            bool detach, const Gradients& gradients) {
+  with_router(problem, [&](auto router) { router.backward(upstream, totals, detach, gradients); });
 }
 
 }  // namespace partwhole

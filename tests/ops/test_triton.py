@@ -37,6 +37,16 @@ def test_routing_and_its_gradients_match_float64(sizes, options):
     assert max(errors_against_float64(routed, inputs, "triton", DEVICE)) < 1e-5
 
 
+def test_masked_routing_and_its_gradients_match_float64():
+    presence = torch.rand(2, 35) * (torch.rand(2, 35) < 0.7)
+    inputs = 0.5 * torch.randn(2, 35, 3), 0.5 * torch.randn(35, 3, 5, 3), presence
+
+    def routed(poses, weight, presence, backend):
+        return dynamic_routing(poses, weight, 3, backend, presence=presence)
+
+    assert max(errors_against_float64(routed, inputs, "triton", DEVICE)) < 1e-5
+
+
 @pytest.mark.parametrize(("channels", "size", "std"), [(1, (17, 19), 0.3), (3, (5, 4), 0.05)])
 def test_the_likelihood_and_its_gradients_match_float64(channels, size, std):
     presence = torch.rand(2, 3)

@@ -4,14 +4,16 @@ import math
 from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 from torch import Tensor, nn
 
 from partwhole.errors import SettingError
 from partwhole.nn.convolution import Convolution
-from partwhole.nn.routing import Routed, find_routing
+from partwhole.nn.routing import Routed, find_routing, for_each_group
 from partwhole.ops import Backend, dynamic_routing, routing_couplings, squash
 from partwhole.ops.numerics import widened
+from partwhole.ops.routing import checked_presence
+from partwhole.ops.routing.reference import without_absent
 
 OPTIONS = ("bias", "leaky", "detach", "prior")
 
@@ -81,6 +83,9 @@ class RoutedCapsules(nn.Module):
     Votes have no bias, so an absent part, whose pose is zero, casts none. `routing` names the
     algorithm. The other options are those of `partwhole.ops.dynamic_routing`, and are for
     "dynamic" and "uniform".
+
+    With `shared`, `parts` counts types of part: the poses are any number of groups of so many,
+    such as a group for each token of a text, and every group votes by the same matrices.
     """
 
     def __init__(
@@ -96,6 +101,7 @@ class RoutedCapsules(nn.Module):
         leaky: bool = False,
         detach: bool = False,
         prior: bool = False,
+        shared: bool = False,
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
@@ -109,7 +115,7 @@ class RoutedCapsules(nn.Module):
         if not self._is_dynamic and (bias or leaky or detach or prior):
             raise SettingError(f"{routing} routing has none of the options {', '.join(OPTIONS)}.")
         self.iterations = 1 if self.routing == "uniform" else iterations
-        self.leaky, self.detach, self.backend = leaky, detach, backend
+        self.leaky, self.detach, self.shared, self.backend = leaky, detach, shared, backend
         self.weight = nn.Parameter(torch.empty(parts, wholes, whole_dim, part_dim))
         self.bias = nn.Parameter(torch.empty(wholes, whole_dim)) if bias else None
         self.prior = nn.Parameter(torch.empty(parts, wholes)) if prior else None
@@ -136,38 +142,60 @@ class RoutedCapsules(nn.Module):
                 nn.init.zeros_(parameter)
 
     def forward(
-        self, poses: Float[Tensor, "batch parts part_dim"], return_couplings: bool = False
+        self,
+        poses: Float[Tensor, "batch parts part_dim"],
+        return_couplings: bool = False,
+        *,
+        presence: Shaped[Tensor, "batch parts"] | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """Wholes [batch, wholes, whole_dim], and on request couplings [batch, parts, wholes]."""
-        if return_couplings:
-            wholes, couplings = self.explain(poses)
-            return wholes, couplings[-1]
-        if self._is_dynamic:
-            return dynamic_routing(
-                poses, self.weight, self.iterations, self.backend, **self._options
-            )
-        fused = self.algorithm.without_votes(widened(poses), self.weight, self.backend)
-        return self.explain(poses).wholes if fused is None else fused
+        """Wholes [batch, wholes, whole_dim], and on request couplings [batch, parts, wholes].
 
-    @property
-    def _options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in OPTIONS}
+        `presence` is a mask that is false for padding, or each part's weight. It multiplies the
+        couplings of dynamic routing. Other algorithms get each pose shortened by it.
+        """
+        if return_couplings:
+            wholes, couplings = self.explain(poses, presence)
+            return wholes, couplings[-1]
+        weight = self._each(self.weight, poses)
+        if self._is_dynamic:
+            options = self._options(poses, presence)
+            return dynamic_routing(poses, weight, self.iterations, self.backend, **options)
+        fused = self.algorithm.without_votes(_shortened(poses, presence), weight, self.backend)
+        return self.explain(poses, presence).wholes if fused is None else fused
+
+    def _each(self, of_types: Tensor, poses: Tensor) -> Tensor:
+        return for_each_group(of_types, poses.shape[1]) if self.shared else of_types
+
+    def _options(self, poses: Tensor, presence: Tensor | None) -> dict[str, Any]:
+        prior = None if self.prior is None else self._each(self.prior, poses)
+        own = {name: getattr(self, name) for name in OPTIONS}
+        return own | {"prior": prior, "presence": presence}
 
     def votes(self, poses: Tensor) -> Float[Tensor, "batch parts wholes whole_dim"]:
-        return torch.einsum("ijdk,bik->bijd", self.weight, poses.to(self.weight.dtype))
+        weight = self._each(self.weight, poses)
+        return torch.einsum("ijdk,bik->bijd", weight, poses.to(weight.dtype))
 
-    def explain(self, poses: Float[Tensor, "batch parts part_dim"]) -> Routed:
+    def explain(
+        self, poses: Float[Tensor, "batch parts part_dim"], presence: Tensor | None = None
+    ) -> Routed:
         """The wholes, with the couplings of every iteration."""
         if self._is_dynamic:
+            weight, options = self._each(self.weight, poses), self._options(poses, presence)
             rounds = range(1, self.iterations + 1)
-            couplings = [routing_couplings(poses, self.weight, n, **self._options) for n in rounds]
-            return Routed(self(poses), couplings)
+            couplings = [routing_couplings(poses, weight, n, **options) for n in rounds]
+            return Routed(self(poses, presence=presence), couplings)
         with torch.autocast(poses.device.type, enabled=False):
+            poses = _shortened(poses, presence)
             return Routed(*self.algorithm(widened(self.votes(poses)), capsule_length(poses)))
 
     def extra_repr(self) -> str:
         parts, wholes, whole_dim, part_dim = self.weight.shape
         return f"{parts} x {part_dim} -> {wholes} x {whole_dim}, iterations={self.iterations}"
+
+
+def _shortened(poses: Tensor, presence: Tensor | None) -> Tensor:
+    presence = checked_presence(presence, poses := widened(poses))
+    return poses if presence is None else without_absent(poses, presence) * presence[..., None]
 
 
 class ConvCapsules(nn.Module):
@@ -192,15 +220,25 @@ class ConvCapsules(nn.Module):
         self.routed = RoutedCapsules(kernel_size**2 * part_types, part_dim, types, dim, **options)
 
     def forward(
-        self, grid: Float[Tensor, "batch height width part_types part_dim"]
+        self,
+        grid: Float[Tensor, "batch height width part_types part_dim"],
+        presence: Shaped[Tensor, "batch height width part_types"] | None = None,
     ) -> Float[Tensor, "batch rows columns types dim"]:
         if grid.ndim != 5 or min(grid.shape[1:3]) + 2 * self.padding < self.kernel_size:
             raise ValueError(
                 f"Expected [batch, height, width, types, dim] of at least {self.kernel_size} a "
                 f"side once padded, but got {list(grid.shape)}."
             )
+        if presence is not None and presence.shape != grid.shape[:4]:
+            raise ValueError(f"presence must be {list(grid.shape[:4])}, not {list(presence.shape)}.")
+        parts = self._patches(grid)
+        if presence is not None:
+            presence = self._patches(presence[..., None]).flatten(0, 2)[..., 0]
+        wholes = self.routed(parts.flatten(0, 2), presence=presence)
+        return torch.unflatten(wholes, 0, parts.shape[:3])
+
+    def _patches(self, grid: Tensor) -> Shaped[Tensor, "batch rows columns parts dim"]:
         patches = nn.functional.pad(grid, (0,) * 4 + (self.padding,) * 4)
         for axis in 1, 2:
             patches = patches.unfold(axis, self.kernel_size, self.stride)
-        parts = patches.permute(0, 1, 2, 5, 6, 3, 4).flatten(3, 5)
-        return torch.unflatten(self.routed(parts.flatten(0, 2)), 0, parts.shape[:3])
+        return patches.permute(0, 1, 2, 5, 6, 3, 4).flatten(3, 5)

@@ -27,6 +27,13 @@ class Routed(NamedTuple):
     """For each iteration, the share of each part that went to each whole. Reports show them."""
 
 
+def for_each_group(of_types: Tensor, parts: int) -> Tensor:
+    """A row for each of so many parts, which come in groups of one part of each type."""
+    if parts % (types := of_types.shape[0]):
+        raise ValueError(f"The parts must come in groups of {types}, but there are {parts}.")
+    return of_types.expand(parts // types, *of_types.shape).flatten(0, 1)
+
+
 class Routing(nn.Module):
     """A routing algorithm. Write `forward`, and give the class to `register_routing`."""
 
@@ -128,7 +135,8 @@ class SelfAttentionRouting(Routing):
     def forward(self, votes: Votes, presence: Presence) -> Routed:
         scores = (votes * votes.sum(1, keepdim=True)).sum(3) / math.sqrt(votes.shape[3])
         couplings = scores.softmax(2)
-        totals = ((couplings + self.prior)[..., None] * votes).sum(1)
+        prior = for_each_group(self.prior, votes.shape[1])
+        totals = ((couplings + prior)[..., None] * votes).sum(1)
         return Routed(exponential_squash(totals), [couplings])
 
 

@@ -1,7 +1,7 @@
 """Routing by agreement."""
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 from torch import Tensor
 
 from partwhole.errors import SettingError
@@ -21,6 +21,7 @@ def dynamic_routing(
     leaky: bool = False,
     detach: bool = False,
     prior: Float[Tensor, "parts wholes"] | None = None,
+    presence: Shaped[Tensor, "batch parts"] | None = None,
 ) -> Float[Tensor, "batch wholes whole_dim"]:
     """Let parts vote for wholes, and send each part to the wholes that agree with it.
 
@@ -33,23 +34,26 @@ def dynamic_routing(
         leaky: Let a part send some of itself to no whole.
         detach: Treat the couplings as constants, so gradients skip the earlier iterations.
         prior: The logits to start from, in place of zeros. Past one iteration it has no kernel.
+        presence: A mask that is false for padding, or numbers that multiply each part's couplings.
+            A part at zero is left out, whatever its pose holds, and gets no gradient.
     """
     inputs = _checked(poses, weight, bias, iterations, prior)
-    has_kernel = use_kernel(backend, *inputs)
+    presence = checked_presence(presence, inputs[0])
+    has_kernel = use_kernel(backend, *inputs, *[] if presence is None else [presence])
     if prior is not None and iterations > 1 and backend in ("fused", "triton"):
         raise SettingError(
             f"The {backend} backend cannot route from a prior. Use the backend 'auto'."
         )
     if iterations == 1 and backend != "reference":
-        wholes = single_product(*inputs, leaky, prior)
+        wholes = single_product(*inputs, leaky, prior, presence)
     elif use_triton(backend, *inputs):
         from partwhole.ops.routing.gpu import triton_routing
 
-        wholes = triton_routing(*inputs, iterations, leaky, detach)
+        wholes = triton_routing(*inputs, iterations, leaky, detach, presence)
     elif has_kernel and prior is None:
-        wholes = torch.ops.partwhole.dynamic_routing(*inputs, iterations, leaky, detach)[0]
+        wholes = torch.ops.partwhole.dynamic_routing(*inputs, iterations, leaky, detach, presence)[0]
     else:
-        wholes = routing_reference(*inputs, iterations, leaky, detach, prior)[0]
+        wholes = routing_reference(*inputs, iterations, leaky, detach, prior, presence)[0]
     return wholes.to(result_dtype(poses))
 
 
@@ -62,13 +66,26 @@ def routing_couplings(
     leaky: bool = False,
     detach: bool = False,
     prior: Float[Tensor, "parts wholes"] | None = None,
+    presence: Shaped[Tensor, "batch parts"] | None = None,
 ) -> Float[Tensor, "batch parts wholes"]:
     """The share of each part that `dynamic_routing` sends to each whole in its last iteration.
 
     The kernel never holds these, so they come from the reference.
     """
     inputs = _checked(poses, weight, bias, iterations, prior)
-    return routing_reference(*inputs, iterations, leaky, detach, prior)[1].to(result_dtype(poses))
+    presence = checked_presence(presence, inputs[0])
+    couplings = routing_reference(*inputs, iterations, leaky, detach, prior, presence)[1]
+    return couplings.to(result_dtype(poses))
+
+
+def checked_presence(presence: Tensor | None, poses: Tensor) -> Tensor | None:
+    """In the type of the poses."""
+    if presence is not None and presence.shape != poses.shape[:2]:
+        raise ValueError(
+            f"presence must be {list(poses.shape[:2])}, with a value for each part, "
+            f"but got {list(presence.shape)}."
+        )
+    return None if presence is None else presence.to(poses.dtype)
 
 
 def _checked(

@@ -1,10 +1,11 @@
 """Dynamic routing in Triton. Like the C++ kernel, it never holds the votes in memory.
 
 The logit of part i for whole j is vote[i, j] · history[j], where history is the sum of the earlier
-outputs. So one iteration is a function of (poses, weight, history), with a kernel each way, and
-autograd chains the iterations. Partial sums are added by torch, so nothing depends on timing.
+outputs. So one iteration is a function of the poses, weight, presence and history, with a kernel
+each way, and autograd chains them. Partial sums are added by torch, so nothing depends on timing.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from partwhole.ops.routing.reference import without_absent
 from partwhole.ops.squash.reference import squash_reference
 
 PARTS_PER_PROGRAM = 32
@@ -49,7 +51,7 @@ def _couplings(votes, history, wholes, J: tl.constexpr, LEAKY: tl.constexpr):
 
 @triton.jit
 def _totals(
-    poses, weight, history, upstream, out, parts, wholes, dim, part_dim,
+    poses, weight, presence, history, upstream, out, parts, wholes, dim, part_dim,
     J: tl.constexpr, D: tl.constexpr, K: tl.constexpr, CHUNK: tl.constexpr, LEAKY: tl.constexpr,
     BACKWARD: tl.constexpr,
 ):  # fmt: skip
@@ -71,13 +73,14 @@ def _totals(
         if BACKWARD:
             pulls = tl.sum(votes * d_total, 1)[:, None]
             shares *= pulls - tl.sum(shares * pulls)
-        total += shares * votes
+        total += tl.load(presence + sample * parts + part, part < parts, 0.0) * shares * votes
     tl.store(out + (sample * tl.num_programs(1) + chunk) * wholes * dim + at, total, inside)
 
 
 @triton.jit
 def _through_votes(
-    poses, weight, history, upstream, d_poses, d_weight, batch, parts, wholes, dim, part_dim,
+    poses, weight, presence, history, upstream, d_poses, d_weight, d_presence,
+    batch, parts, wholes, dim, part_dim,
     J: tl.constexpr, D: tl.constexpr, K: tl.constexpr, LEAKY: tl.constexpr, DETACH: tl.constexpr,
 ):  # fmt: skip
     """For one part and every sample: the gradients of its poses and of its matrices."""
@@ -94,9 +97,11 @@ def _through_votes(
         votes = tl.sum(matrices * pose, 2)
         shares = _couplings(votes, earlier, wholes, J, LEAKY)
         d_votes = shares * d_total
+        pulls = tl.sum(votes * d_total, 1)[:, None]
+        tl.store(d_presence + sample * parts + part, tl.sum(shares * pulls))
         if not DETACH:
-            pulls = tl.sum(votes * d_total, 1)[:, None]
             d_votes += shares * (pulls - tl.sum(shares * pulls)) * earlier
+        d_votes *= tl.load(presence + sample * parts + part)
         d_matrices += d_votes[:, :, None] * pose
         tl.store(d_poses + row, tl.sum(tl.sum(matrices * d_votes[:, :, None], 0), 0), k < part_dim)
         sample += 1
@@ -108,50 +113,52 @@ def _blocks(weight: Tensor) -> list[int]:
     return [triton.next_power_of_2(size) for size in weight.shape[1:]]
 
 
-def _summed(
-    poses: Tensor, weight: Tensor, history: Tensor, leaky: bool, upstream: Tensor | None
-) -> Tensor:
+def _summed(inputs: Sequence[Tensor], leaky: bool, upstream: Tensor | None) -> Tensor:
+    poses, weight, _, history = inputs
     grid = len(poses), triton.cdiv(len(weight), PARTS_PER_PROGRAM)
     out, is_backward = poses.new_empty(*grid, *weight.shape[1:3]), upstream is not None
-    tensors = poses, weight, history, upstream if is_backward else history, out
+    tensors = *inputs, upstream if is_backward else history, out
     _totals[grid](*tensors, *weight.shape, *_blocks(weight), PARTS_PER_PROGRAM, leaky, is_backward)
     return out.sum(1)
 
 
 class _Iteration(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, poses: Tensor, weight: Tensor, history: Tensor, leaky: bool, detach: bool
-    ) -> Tensor:
-        ctx.save_for_backward(poses, weight, history)
+    def forward(ctx: Any, leaky: bool, detach: bool, *inputs: Tensor) -> Tensor:
+        """The inputs are the poses, the weight, the presence and the history."""
+        ctx.save_for_backward(*inputs)
         ctx.options = leaky, detach
-        with torch.cuda.device_of(poses):
-            return _summed(poses, weight, history, leaky, None)
+        with torch.cuda.device_of(inputs[0]):
+            return _summed(inputs, leaky, None)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (poses, weight, history), (leaky, detach) = ctx.saved_tensors, ctx.options
-        upstream, gradients = upstream.contiguous(), [torch.empty_like(t) for t in (poses, weight)]
+        (poses, weight, *_), (leaky, detach) = (inputs := ctx.saved_tensors), ctx.options
+        upstream, gradients = upstream.contiguous(), [*map(torch.empty_like, inputs[:3])]
         sizes = len(poses), *weight.shape, *_blocks(weight)
         with torch.cuda.device_of(poses):
-            _through_votes[(len(weight),)](
-                poses, weight, history, upstream, *gradients, *sizes, leaky, detach
-            )
-            d_history = (
-                _summed(poses, weight, history, leaky, upstream)
-                if ctx.needs_input_grad[2]
-                else None
-            )
-        return *gradients, d_history, None, None
+            _through_votes[(len(weight),)](*inputs, upstream, *gradients, *sizes, leaky, detach)
+            d_history = _summed(inputs, leaky, upstream) if ctx.needs_input_grad[-1] else None
+        return None, None, *gradients, d_history
 
 
 def triton_routing(
-    poses: Tensor, weight: Tensor, bias: Tensor, iterations: int, leaky: bool, detach: bool
+    poses: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    iterations: int,
+    leaky: bool,
+    detach: bool,
+    presence: Tensor | None,
 ) -> Tensor:
-    poses, weight = poses.float().contiguous(), weight.float().contiguous()
-    history = poses.new_zeros(len(poses), *bias.shape)
+    if presence is None:
+        presence = poses.new_ones(poses.shape[:2])
+    else:
+        poses = without_absent(poses, presence)
+    inputs = [tensor.float().contiguous() for tensor in (poses, weight, presence)]
+    history = inputs[0].new_zeros(len(poses), *bias.shape)
     for _ in range(iterations):
-        wholes = squash_reference(_Iteration.apply(poses, weight, history, leaky, detach) + bias)
+        wholes = squash_reference(_Iteration.apply(leaky, detach, *inputs, history) + bias)
         history = history + (wholes.detach() if detach else wholes)
     return wholes

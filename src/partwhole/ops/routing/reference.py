@@ -8,6 +8,11 @@ from torch import Tensor
 from partwhole.ops.squash.reference import squash_reference
 
 
+def without_absent(poses: Tensor, presence: Tensor) -> Tensor:
+    """Padding may hold anything, even NaN."""
+    return poses.masked_fill(presence[..., None] == 0, 0)
+
+
 def routing_reference(
     poses: Float[Tensor, "batch parts part_dim"],
     weight: Float[Tensor, "parts wholes whole_dim part_dim"],
@@ -16,15 +21,17 @@ def routing_reference(
     leaky: bool,
     detach: bool,
     prior: Float[Tensor, "parts wholes"] | None = None,
+    presence: Float[Tensor, "batch parts"] | None = None,
 ) -> tuple[Float[Tensor, "batch wholes whole_dim"], Float[Tensor, "batch parts wholes"]]:
     """Procedure 1 of Sabour, Frosst and Hinton (2017). Returns the wholes and the couplings.
 
     vote[i, j]     = W[i, j] @ pose[i]
-    coupling[i, :] = softmax(logit[i, :])                    over the wholes
+    coupling[i, :] = presence[i] softmax(logit[i, :])        over the wholes
     whole[j]       = squash(Σ_i coupling[i, j] vote[i, j] + bias[j])
     logit[i, j]   += vote[i, j] · whole[j]                   except in the last iteration
     """
     with torch.autocast(poses.device.type, enabled=False):
+        poses = poses if presence is None else without_absent(poses, presence)
         # One product batched over parts: the weight is never copied for each sample.
         votes = torch.einsum("ijdk,bik->bjid", weight, poses).contiguous()
         logits = votes.new_zeros(votes.shape[:3]) + (0 if prior is None else prior.T)
@@ -33,6 +40,8 @@ def routing_reference(
                 couplings = F.pad(logits, (0, 0, 0, 1)).softmax(1)[:, :-1]
             else:
                 couplings = logits.softmax(1)
+            if presence is not None:
+                couplings = couplings * presence[:, None]
             wholes = squash_reference(couplings[:, :, None] @ votes + bias[:, None])
             if remaining:
                 agreement = (wholes @ votes.mT)[:, :, 0]
@@ -41,10 +50,12 @@ def routing_reference(
 
 
 def single_product(
-    poses: Tensor, weight: Tensor, bias: Tensor, leaky: bool, prior: Tensor | None
+    poses: Tensor, weight: Tensor, bias: Tensor, leaky: bool, prior: Tensor | None, presence: Tensor | None
 ) -> Float[Tensor, "batch wholes whole_dim"]:
     """One iteration, whose couplings are the same for every sample: a linear map, then squash."""
     with torch.autocast(poses.device.type, enabled=False):
+        if presence is not None:
+            poses = without_absent(poses, presence) * presence[..., None]
         if prior is None:
             poses = poses / (weight.shape[1] + leaky)
         else:
