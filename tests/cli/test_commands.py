@@ -72,7 +72,7 @@ def test_a_csv_keeps_formulas_as_text(command):
     write_folder(Path(), images[:1], ["+x"])
     assert command("predict r +x --out p.csv")[0] == 0
     header, row = csv.reader(Path("p.csv").read_text().splitlines())
-    assert header == ["id", "label", "score_=1+1", "score_@a,b"]
+    assert header == ["id", "label", "score_=1+1", "score_@a,b", "unfamiliar"]
     assert row[0] == "'+x/0.png" and row[1] in ("'=1+1", "'@a,b")
 
 

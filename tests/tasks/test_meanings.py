@@ -41,7 +41,7 @@ def test_an_untested_class_is_named_and_one_class_defines_no_comparison(trained)
     two, one = (
         trained.evaluate((NEW[kept], NEW_Y[kept])) for kept in (NEW_Y != "bar", NEW_Y == "bar")
     )
-    assert two["untested"] == ["bar"] and two["baselines"] == {"majority": 0.5}
+    assert two["untested"] == ["bar"] and two["baselines"]["majority"] == 0.5
     assert not {"balanced_accuracy", "roc_auc"} & one.keys() and "left out" in one["note"]
 
 
@@ -93,7 +93,7 @@ def test_matching_alone_earns_everything_where_each_item_is_a_cluster_and_a_clas
 
 def test_a_clusterer_has_baselines():
     scores = train_tiny("pcae", X).evaluate((NEW[:40], np.arange(40) < 30))
-    assert scores["baselines"].keys() == {"majority", "shuffled"}
+    assert scores["baselines"].keys() == {"majority", "shuffled", "k_means"}
     assert scores["baselines"]["majority"] == 0.75
 
 
@@ -105,5 +105,5 @@ def test_a_run_that_does_not_beat_the_majority_says_so_everywhere(flags, capsys,
     for text in capsys.readouterr().out, *pages:
         assert "does not beat the majority baseline" in text
     assert main(["evaluate", "r", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["baselines"] == {"majority": 0.8}
-    assert "does not" not in (trained.path / "README.md").read_text()
+    assert json.loads(capsys.readouterr().out)["baselines"]["majority"] == 0.8
+    assert "beat the majority" not in (trained.path / "README.md").read_text()

@@ -111,12 +111,13 @@ class Trials:
         test = self.checked.collection.subset(record.split.test)
         held = Pass(run.model, record.task_on_own(test).load(test, record.classes, device))
         start = time.perf_counter()
-        right = cast(Classify, record.task).are_right(held)
+        right = (task := cast(Classify, run.model.task)).are_right(held)
         seconds = time.perf_counter() - start
         last = RunFolder(run.path).history()[-1]
         repeats = sum(each.seed == 0 for each in self.rounds)
         return {
             "right": right.int().tolist(),
+            "baselines": {n: own.int().tolist() for n, own in task.baselines_right(held).items()},
             "parameters": count_parameters(run.model),
             "step_seconds": last["seconds"] / last["step"],
             "items_per_second": len(test) / seconds,

@@ -34,6 +34,11 @@ def summarise(trials: Trials, outcomes: dict[str, list[Outcome]]) -> dict[str, A
         | ({"behind": leads[name]._asdict()} if name in leads else {})
         for name in ranked
     ]
+    baselines = [
+        {"name": name, **_score(own, design)}
+        | {"behind": estimate(right[ranked[0]] - own, design, level)._asdict()}
+        for name, own in _baselines(trials, items, outcomes[ranked[0]]).items()
+    ]
     return {
         "data": PurePath(collection.location or "data in memory").name,
         "metric": metric,
@@ -43,7 +48,15 @@ def summarise(trials: Trials, outcomes: dict[str, list[Outcome]]) -> dict[str, A
         "verdict": verdict,
         "winner": winner,
         "models": models,
+        "baselines": baselines,
     }
+
+
+def _baselines(trials: Trials, items: list[int], outcomes: list[Outcome]) -> dict[str, Tensor]:
+    """Those that a model's runs hold, which are on that model's own features."""
+    each = [outcome.get("baselines", {}) for outcome in outcomes]
+    names = [name for name in each[0] if all(name in own for own in each)]
+    return {name: _by_seed(trials, items, [own[name] for own in each]) for name in names}
 
 
 def decide(best: str, leads: dict[str, Estimate], *, learned: bool) -> tuple[str, str | None]:

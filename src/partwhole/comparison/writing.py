@@ -20,12 +20,13 @@ def write_results(folder: Path, results: dict[str, Any]) -> dict[str, Any]:
     for model in results["models"]:
         verdict = verdict.replace(model["name"], _shown(model["name"]))
     title, page = f"Do capsules help on {results['data']}?", folder / "report.html"
+    verdict = " ".join([verdict, *_unbeaten(results)])
     write_file(page, render_comparison(title, verdict, results["method"], list(_figures(results))))
     return results | {"page": str(page)}
 
 
 def comparison_rows(results: Mapping[str, Any]) -> list[list[str]]:
-    """A header, then each model of a comparison."""
+    """A header, then each model of a comparison, then each baseline."""
     header = [
         "model",
         results["metric"].replace("_", " "),
@@ -34,16 +35,32 @@ def comparison_rows(results: Mapping[str, Any]) -> list[list[str]]:
         "ms a step",
         "items a second",
     ]
-    return [header] + [
+    costs = "{parameters:,}", "{milliseconds:.0f}", "{items_per_second:,.0f}"
+    models = [
         [
-            *(m["name"], f"{m['score']:.2%}", f"{m['low']:.2%} to {m['high']:.2%}"),
-            *(
-                f"{m['parameters']:,}",
-                f"{1000 * m['step_seconds']:.0f}",
-                f"{m['items_per_second']:,.0f}",
-            ),
+            m["name"],
+            *_scored(m),
+            *(c.format(**m, milliseconds=1000 * m["step_seconds"]) for c in costs),
         ]
         for m in results["models"]
+    ]
+    baselines = [[_called(b), *_scored(b), *[""] * len(costs)] for b in results["baselines"]]
+    return [header, *models, *baselines]
+
+
+def _scored(row: Mapping[str, Any]) -> tuple[str, str]:
+    return f"{row['score']:.2%}", f"{row['low']:.2%} to {row['high']:.2%}"
+
+
+def _called(baseline: Mapping[str, Any]) -> str:
+    return f"{baseline['name'].replace('_', ' ')} baseline"
+
+
+def _unbeaten(results: Mapping[str, Any]) -> list[str]:
+    return [
+        f"No model clearly beats the {_called(own)}, which scores {own['score']:.2%}."
+        for own in results["baselines"]
+        if own["behind"]["low"] <= 0
     ]
 
 
@@ -55,10 +72,12 @@ def _figures(results: dict[str, Any]) -> Iterator[Figure]:
         "Scores",
         f"Intervals cover the choice of items and of seeds. Guessing gets {results['chance']:.1%}.",
         header,
-        [[name, *row[1:]] for name, row in zip(models, rows, strict=True)],
+        [[_shown(name), *row] for name, *row in rows],
     )
+    behind = {name: models[name] for name in others} | {_called(b): b for b in results["baselines"]}
     gaps = {
-        name: [f"{100 * gap:+.2f}" for gap in models[name]["behind"].values()] for name in others
+        name: [f"{100 * gap:+.2f}" for gap in own["behind"].values()]
+        for name, own in behind.items()
     }
     yield Table(
         f"How far {best} leads",
@@ -100,6 +119,5 @@ def describe_comparison(results: Mapping[str, Any]) -> str:
     rows = comparison_rows(results)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "\n".join(
-        [*table, "", results["method"], results["verdict"], f"Page: {results['page']}"]
-    )
+    told = results["method"], *_unbeaten(results), results["verdict"]
+    return "\n".join([*table, "", *told, f"Page: {results['page']}"])

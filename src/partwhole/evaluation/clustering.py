@@ -9,8 +9,10 @@ from torch import Tensor
 SHUFFLES = 50
 
 
-def kmeans(features: Float[Tensor, "items dim"], clusters: int) -> Float[Tensor, "clusters dim"]:
-    """The centres of the best of 20 starts. They are the same for any number of threads."""
+def kmeans(
+    features: Float[Tensor, "items dim"], clusters: int, starts: int = 20
+) -> Float[Tensor, "clusters dim"]:
+    """The centres of the best start. They are the same for any number of threads."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
     from threadpoolctl import threadpool_limits
@@ -18,7 +20,7 @@ def kmeans(features: Float[Tensor, "items dim"], clusters: int) -> Float[Tensor,
     with threadpool_limits(1), warnings.catch_warnings():
         # An untrained model can give fewer distinct points than there are clusters.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fitted = KMeans(clusters, n_init=20, random_state=0).fit(features.numpy())
+        fitted = KMeans(clusters, n_init=starts, random_state=0).fit(features.numpy())
     return torch.from_numpy(fitted.cluster_centers_)
 
 

@@ -1,12 +1,11 @@
 """How much labels can read from frozen features."""
 
-import warnings
-
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
-from threadpoolctl import threadpool_limits
 from torch import Tensor
+
+from partwhole.evaluation.linear import fit_logistic
 
 GRID = 4
 
@@ -26,24 +25,15 @@ def linear_probe(
     iterations: int = 100,
     strength: float | None = None,
 ) -> Int[Tensor, " items"]:
-    """The classes that logistic regression on standardised features gives the queries.
+    """The classes that logistic regression on standardised features gives the queries."""
+    strength = strength or usual_strength(train)
+    fitted = fit_logistic(train, labels, int(labels.max()) + 1, strength, iterations)
+    return fitted.logits(queries).argmax(1)
 
-    The loss is the summed cross-entropy plus λ |W|² / 2. Unless `strength` gives it, λ is a
-    tenth of the number of features and at least 1, so that wide features do not overfit.
-    """
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
 
-    if len(classes := labels.unique()) == 1:
-        return labels[:1].expand(len(queries))
-    # Two classes get one column of weights, which costs twice what a softmax's two would.
-    inverse = (1 + (len(classes) == 2)) / (strength or max(1, train.shape[1] / 10))
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=inverse, max_iter=iterations))
-    # It stops at its budget. A second pool of threads would only contend with the first.
-    with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore"):
-        probe.fit(train.numpy(), labels.numpy())
-    return labels.new_tensor(probe.predict(queries.numpy()))
+def usual_strength(features: Float[Tensor, "items dim"]) -> float:
+    """A tenth of the number of features and at least 1, so that wide features do not overfit."""
+    return max(1, features.shape[1] / 10)
 
 
 def cross_validated_accuracy(

@@ -21,6 +21,10 @@ SHARES = {
 BASELINES = {
     "majority": "always giving the commonest answer",
     "shuffled": "putting the items in clusters at random",
+    "logistic_regression": "a linear classifier",
+    "k_means": "clustering the same features directly",
+    "tf_idf": "a linear classifier on the counts of words",
+    "random_convolutions": "a linear classifier on fixed filters",
     "bag_of_patches": "matching the same parts wherever they lie",
 }
 COUNTS = {

@@ -230,7 +230,9 @@ class ConvCapsules(nn.Module):
                 f"side once padded, but got {list(grid.shape)}."
             )
         if presence is not None and presence.shape != grid.shape[:4]:
-            raise ValueError(f"presence must be {list(grid.shape[:4])}, not {list(presence.shape)}.")
+            raise ValueError(
+                f"presence must be {list(grid.shape[:4])}, not {list(presence.shape)}."
+            )
         parts = self._patches(grid)
         if presence is not None:
             presence = self._patches(presence[..., None]).flatten(0, 2)[..., 0]

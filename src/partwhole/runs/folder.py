@@ -19,6 +19,10 @@ from partwhole.files import unused_path, write_file
 from partwhole.models.base import Model
 from partwhole.runs.migrations import stored_threshold
 from partwhole.runs.record import Record
+from partwhole.tasks.fitted import within
+
+FITTED = "fitted"
+"""In the weights' file, what the task has fitted is under this name."""
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
@@ -162,12 +166,15 @@ class RunFolder:
             )
         tensors, notes = load_tensors(self.weights)
         try:
-            model.load_state_dict(tensors)
+            model.load_state_dict(
+                {n: t for n, t in tensors.items() if not n.startswith(f"{FITTED}/")}
+            )
         except RuntimeError as error:
             raise RunError(
                 f"{self.weights} does not fit the model in {self.record}. Restore both together."
             ) from error
-        model.task = replace(model.task, threshold=stored_threshold(notes, model.score_meaning))
+        threshold = stored_threshold(notes, model.score_meaning)
+        model.task = replace(model.task, threshold=threshold, fitted=within(FITTED, tensors))
         step: int | None = notes.get("step")
         return step
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,6 +21,7 @@ from partwhole.figures import Figure
 from partwhole.files import require_new, write_csv
 from partwhole.ops import Backend
 from partwhole.settings import DataSettings
+from partwhole.tasks.fitted import Fitted
 from partwhole.tasks.passes import Inference, Pass
 
 Metrics = dict[str, float]
@@ -49,6 +50,8 @@ class Task(ABC):
     """Of two classes, the one that the user named as the one to find."""
     threshold: float | None = None
     """What validation gave as its "threshold" for the weights that were kept."""
+    fitted: Fitted = field(default_factory=dict, compare=False, repr=False, kw_only=True)
+    """What `conclude` gave for those weights."""
 
     needs_labels: ClassVar[bool] = False
     """If not, no label reaches training."""
@@ -170,6 +173,10 @@ class Task(ABC):
 
     def settle(self, model: Any, train: Source) -> None:  # noqa: B027
         """Fit what gradients do not, just before the weights are saved for use."""
+
+    def conclude(self, model: Any, train: Source, validation: Source) -> Fitted:
+        """Fit what goes with the weights that are kept, such as baselines, once training ends."""
+        return {}
 
     # Scoring.
 

@@ -23,9 +23,20 @@ from partwhole.evaluation.classification import (
 from partwhole.figures import Counts, Figure
 from partwhole.figures.items import embedding_map
 from partwhole.nn.losses import class_mask
-from partwhole.tasks.base import ONLY_FOR_TWO, Evaluation, Metrics, Supervised, Task, TrainingSplit
+from partwhole.tasks.base import (
+    ONLY_FOR_TWO,
+    Evaluation,
+    Metrics,
+    Prediction,
+    Supervised,
+    Task,
+    TrainingSplit,
+)
+from partwhole.tasks.baselines import baseline_logits, fit_baselines
 from partwhole.tasks.class_figures import each_class, mistakes, threshold_curves
+from partwhole.tasks.fitted import Fitted, named, sample_to_fit, within
 from partwhole.tasks.passes import Pass
+from partwhole.tasks.unfamiliar import fit_familiar, unfamiliar
 
 EXAMPLES = 12
 PROBABILITIES = "A score is a softmax probability. Scores sum to 1."
@@ -34,12 +45,12 @@ POSITIVE = {"yes", "y", "true", "1", "positive", "pos", "abnormal", "malignant",
 NEGATIVE = {"no", "n", "false", "0", "negative", "neg", "normal", "benign", "healthy", "control"}
 
 
-def positive_class(classes: Sequence[str], named: str | None) -> int:
-    """Which of two classes is looked for: the named one, the likelier word, or the second."""
-    if named is not None:
-        if named not in classes:
-            raise unknown("positive class", named, classes)
-        return classes.index(named)
+def positive_class(classes: Sequence[str], given: str | None) -> int:
+    """Which of two classes is looked for: the given one, the likelier word, or the second."""
+    if given is not None:
+        if given not in classes:
+            raise unknown("positive class", given, classes)
+        return classes.index(given)
     words = [name.casefold().replace("-", "_").replace(" ", "_").split("_")[0] for name in classes]
     first, second = ((word in POSITIVE) - (word in NEGATIVE | {"not", "non"}) for word in words)
     return int(second >= first)
@@ -144,7 +155,17 @@ class Classify(Supervised):
             "Check the labels, add data, or train for longer."
         )
 
+    def conclude(self, model: Any, train: Source, validation: Source) -> Fitted:
+        seen = sample_to_fit(model, train, len(self.classes))
+        familiar = named("familiar", fit_familiar(seen, Pass(model, validation)))
+        return familiar | named("baselines", fit_baselines(seen, train, len(self.classes)))
+
     # Scoring.
+
+    def baselines_right(self, held: Pass) -> dict[str, Tensor]:
+        """For each baseline that the run holds, which items it gets right."""
+        truth, each = self.marks(held)[0], baseline_logits(held, within("baselines", self.fitted))
+        return {name: (self.calls(self.probabilities(own)) == truth).all(1) for name, own in each}
 
     def _ranked(self, truth: Tensor) -> list[int]:
         """The classes that get a curve and an area: of two, only the positive one."""
@@ -169,7 +190,10 @@ class Classify(Supervised):
                 )
         if untested := list(compress(self.classes, (~truth.any(0)).tolist())):
             results["untested"] = untested
-        results["baselines"] = {"majority": majority(held.truth)}
+        results["baselines"] = {"majority": majority(held.truth)} | {
+            name: int(right.sum()) / len(right)
+            for name, right in self.baselines_right(held).items()
+        }
         return results if at is None else results | {"positive": self.classes[at]}
 
     def by_class(self, weights: Tensor, truth: Tensor, calls: Tensor) -> Metrics:
@@ -196,3 +220,15 @@ class Classify(Supervised):
         return embedding_map(
             held.source, held.inferred.embedding, held.truth, self.classes, "class"
         )
+
+    # Using a run.
+
+    def predictions(self, seen: Pass) -> list[Prediction]:
+        flags = unfamiliar(seen, within("familiar", self.fitted))
+        rows = zip(super().predictions(seen), flags, strict=True)
+        return [row | {"unfamiliar": flag} for row, flag in rows]
+
+    def told(self, prediction: Prediction) -> str:
+        labels = prediction["labels"] if "labels" in prediction else [prediction["label"]]
+        told = [f"{name}  {prediction['scores'][name]:.3f}" for name in labels]
+        return "  ".join(told + ["unfamiliar"] * bool(prediction["unfamiliar"]))

@@ -15,9 +15,11 @@ from partwhole.evaluation.probes import linear_probe
 from partwhole.figures import Counts, Figure, Sheet
 from partwhole.figures.items import embedding_map
 from partwhole.tasks.base import Evaluation, Metrics, Task, TrainingSplit
+from partwhole.tasks.fitted import Fitted, sample_to_fit
 from partwhole.tasks.passes import Pass
 
 ITEMS_FOR_KMEANS, ITEMS_FOR_PROBE = 6000, 20_000
+K_MEANS = "baselines/k_means/centres"
 ONE_CLASS = "There is no score by labels, because these items are all of one class."
 
 
@@ -36,6 +38,11 @@ class Cluster(Task):
         model.centres.copy_(centres := kmeans(points, self.clusters))
         model.spread.copy_(torch.cdist(points, centres).amin(1).square().mean().clamp_min(1e-12))
 
+    def conclude(self, model: Any, train: Source, validation: Source) -> Fitted:
+        """The baseline's centres."""
+        features = sample_to_fit(model, train, self.clusters).inferred.features
+        return {} if features is None else {K_MEANS: kmeans(features, self.clusters, starts=5)}
+
     def examine(self, model: Any, source: Source) -> Pass:
         return Pass(model, source, model.assess)
 
@@ -52,6 +59,9 @@ class Cluster(Task):
         points, clusters = _points(held), held.scores.argmax(1)
         metrics = {"cluster_accuracy": cluster_accuracy(clusters, labels)}
         baselines["shuffled"] = shuffled_accuracy(clusters, labels, held.source.groups)
+        if K_MEANS in self.fitted and (features := held.inferred.features) is not None:
+            nearest = torch.cdist(features, self.fitted[K_MEANS]).argmin(1)
+            baselines["k_means"] = cluster_accuracy(nearest, labels)
         if len(labels) >= self.clusters:
             refitted = torch.cdist(points, kmeans(points, self.clusters)).argmin(1)
             metrics["refit_cluster_accuracy"] = cluster_accuracy(refitted, labels)

@@ -26,6 +26,8 @@ class Inference(NamedTuple):
     """[batch]: how badly each item is explained, from a model that is measured by that."""
     rotation: Tensor | None = None
     """[batch, 3, 3], from a model that finds how a 3-D shape lies: it stands the input upright."""
+    features: Tensor | None = None
+    """[batch, values]: what baselines get. Unless an encoder gives it, it is the kind's sketch."""
 
 
 class Pass:
@@ -44,7 +46,9 @@ class Pass:
         batches = torch.arange(len(source)).split(source.comfortable_batch)
         # A process with no batch of its own still needs the shapes.
         for indices in batches[processes.rank :: processes.size] or [batches[0][:1]]:
-            inferred = self._infer(source.inputs(indices))
+            inferred = self._infer(inputs := source.inputs(indices))
+            if inferred.features is None:
+                inferred = inferred._replace(features=source.kind.sketch(inputs))
             whole = whole or [
                 None if t is None else torch.zeros(len(source), *t.shape[1:], dtype=t.dtype)
                 for t in inferred

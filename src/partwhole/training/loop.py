@@ -16,11 +16,12 @@ from partwhole.distributed import Processes
 from partwhole.errors import Diverged, Interrupted, RunError
 from partwhole.models.base import Model, count_parameters
 from partwhole.optim.following import build_optimizer, set_rates, set_training
-from partwhole.runs.folder import RunFolder, save_tensors
+from partwhole.runs.folder import RunFolder
 from partwhole.seeding import seeded
 from partwhole.settings import Settings
 from partwhole.tasks import Metrics
 from partwhole.training.checkpoint import State, load_checkpoint, save_checkpoint
+from partwhole.training.keeping import Keeper, changing_weights, copied_weights
 from partwhole.training.progress import Display, board
 from partwhole.training.sampling import batch_indices, steps_per_epoch
 from partwhole.training.signals import stop_requests
@@ -69,7 +70,8 @@ class Trainer:
         if self.takes_steps:
             self.wrapped, self.optimizer = self.fabric.setup(model, optimizer)
             self.wrapped.mark_forward_method("loss")
-        self.last_good = self.state.step, self._copy_weights()
+        self.keeper = Keeper(folder, model, writes=processes.leads)
+        self.last_good = self.state.step, copied_weights(model)
         self._begin_phase()
 
     def _begin_phase(self) -> None:
@@ -137,6 +139,8 @@ class Trainer:
                 if validates or state.step % self.settings.log_every == 0:
                     plot(self._log(measures))
                 display.update(state.step, progress, losses | measures)
+                if state.finished:
+                    self._conclude()
                 if validates or unsaved > SECONDS_BETWEEN_CHECKPOINTS:
                     self._checkpoint()
                 if stops and not is_over:
@@ -149,7 +153,7 @@ class Trainer:
         if self.state.unlogged:
             self._log({})
             self._checkpoint()
-        self._save_for_use()
+        self._keep()
         self.state.finished = True
         self._checkpoint()
 
@@ -159,7 +163,7 @@ class Trainer:
         step = state.step - state.phase_step
         set_rates(recipe, self.model, self.optimizer, step, progress, self.settings.batch_size)
         # Weights are known to be good only once they have given a finite loss.
-        weights = self._copy_weights() if state.step % 20 == 0 else None
+        weights = copied_weights(self.model) if state.step % 20 == 0 else None
         values = self._gradients(progress)
         if not math.isfinite(values["loss"]):
             self._diverged()
@@ -226,7 +230,7 @@ class Trainer:
         merit, best = self.task.merit(measures, is_balanced=self.is_balanced), self.state.best
         if merit is None or best is None or merit >= best:
             self.state.best = merit
-            self._save_for_use(measures.get("threshold"))
+            self._keep(measures.get("threshold"))
         self.state.wrap_up = time.monotonic() - start
         return {f"validation_{name}": value for name, value in measures.items()}
 
@@ -245,27 +249,29 @@ class Trainer:
         state.unlogged = {}
         return line
 
-    def _copy_weights(self) -> dict[str, Tensor]:
-        return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-
     def _require_finite(self) -> None:
         """Weights can be finite, yet so large that the outputs are not."""
         with self._inspecting():
             outputs = self.model.infer(
                 next(self.train.batches(8 if self.task.is_validated else 1)).inputs
             )
-        if not all(t.isfinite().all() for t in [*outputs[:2], *self.model.state_dict().values()]):
+        if not all(
+            t.isfinite().all() for t in [*outputs[:2], *changing_weights(self.model).values()]
+        ):
             self._diverged()
 
-    def _save_for_use(self, threshold: float | None = None) -> None:
+    def _keep(self, threshold: float | None = None) -> None:
         with self._inspecting():
             self.task.settle(self.model, self.train)
-        if self.processes.leads:
-            notes = {"step": self.state.step, "lead_threshold": threshold}
-            save_tensors(self.folder.weights, self.model.state_dict(), notes)
+        self.keeper.keep(self.state.step, threshold)
+
+    def _conclude(self) -> None:
+        with self._inspecting():
+            self.keeper.add(lambda: self.task.conclude(self.model, self.train, self.validation))
 
     def _checkpoint(self) -> None:
         self._require_finite()
+        self.keeper.write()
         if self.processes.leads:
             save_checkpoint(self.folder.checkpoint, self.state, self.model, self.optimizer)
         self.saved_at = time.monotonic()
@@ -273,7 +279,8 @@ class Trainer:
     def _interrupted(self) -> NoReturn:
         self._checkpoint()
         if self.state.best is None and self.task.is_validated:
-            self._save_for_use()
+            self._keep()
+            self.keeper.write()
         raise Interrupted(
             f"Stopped and saved at step {self.state.step:,}. Continue with:\n"
             f"  partwhole resume {shlex.quote(str(self.folder.path))}"
@@ -284,9 +291,10 @@ class Trainer:
         kept = "the weights that were best on validation"
         if self.state.best is None:
             self.state.step, weights = self.last_good
-            self.model.load_state_dict(weights)
-            self._save_for_use()
+            self.model.load_state_dict(weights, strict=False)
+            self._keep()
             kept = f"the last good weights, from step {self.state.step:,}"
+        self.keeper.write()
         raise Diverged(
             f"{message} {self.folder.weights} holds {kept}.\n"
             f"Train again with a lower --lr than {self.settings.lr:g}."

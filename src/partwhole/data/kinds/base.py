@@ -206,6 +206,10 @@ class Kind(ABC):
         """The same parts in the wrong places, if items have parts that can be moved."""
         return None
 
+    def sketch(self, inputs: Tensor) -> Tensor | None:
+        """At most a thousand plain numbers for each of a batch, for baselines to be fitted on."""
+        return None
+
     # Showing and storing.
 
     def drawn(self, inputs: Tensor) -> Tensor:

@@ -51,7 +51,9 @@ def dynamic_routing(
 
         wholes = triton_routing(*inputs, iterations, leaky, detach, presence)
     elif has_kernel and prior is None:
-        wholes = torch.ops.partwhole.dynamic_routing(*inputs, iterations, leaky, detach, presence)[0]
+        wholes = torch.ops.partwhole.dynamic_routing(*inputs, iterations, leaky, detach, presence)[
+            0
+        ]
     else:
         wholes = routing_reference(*inputs, iterations, leaky, detach, prior, presence)[0]
     return wholes.to(result_dtype(poses))

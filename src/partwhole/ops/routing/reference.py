@@ -50,7 +50,12 @@ def routing_reference(
 
 
 def single_product(
-    poses: Tensor, weight: Tensor, bias: Tensor, leaky: bool, prior: Tensor | None, presence: Tensor | None
+    poses: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    leaky: bool,
+    prior: Tensor | None,
+    presence: Tensor | None,
 ) -> Float[Tensor, "batch wholes whole_dim"]:
     """One iteration, whose couplings are the same for every sample: a linear map, then squash."""
     with torch.autocast(poses.device.type, enabled=False):

@@ -29,6 +29,8 @@ from partwhole.data.units import Limits, need_doubles, require_units
 from partwhole.errors import DataError, SettingError, listed
 from partwhole.settings import Augment, DataSettings
 
+SKETCHED_VALUES = 1024
+
 
 @dataclass(frozen=True)
 class ImageKind(GridKind):
@@ -180,6 +182,12 @@ class ImageKind(GridKind):
 
     def rearranged(self, inputs: Tensor) -> Tensor:
         return rearranged(inputs)
+
+    def sketch(self, inputs: Tensor) -> Tensor:
+        """The pixels, averaged down."""
+        shrink = min(math.sqrt(SKETCHED_VALUES / inputs[0].numel()), 1)
+        height, width = (max(int(side * shrink), 1) for side in inputs.shape[2:])
+        return F.adaptive_avg_pool2d(inputs.cpu(), (height, width)).flatten(1)
 
     def drawn(self, inputs: Tensor) -> Tensor:
         return inputs

@@ -35,6 +35,7 @@ USUAL_POINTS = 1024
 QUANTILES, RADII, MOST_SCANS = 32, (0.002, 0.006), 24
 # Where x, y and z are read from. Each is a rotation, so that nothing is mirrored.
 AXES = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
+SKETCHED_RANKS = 32
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,14 @@ class ShapeKind(Kind):
         """Rotations of loaded clouds, as they act on the coordinates in the files."""
         back = [AXES[self.up].index(axis) for axis in range(3)]
         return rotations[:, back][:, :, back]
+
+    def sketch(self, inputs: Tensor) -> Tensor:
+        """How far the points lie from the centre, and along each principal axis."""
+        points = (clouds := inputs[..., :3].cpu()) - clouds.mean(1, keepdim=True)
+        along = points @ torch.linalg.eigh(points.mT @ points).eigenvectors
+        lengths = torch.cat([along.abs(), points.norm(dim=2, keepdim=True)], 2).sort(1).values
+        ranks = torch.linspace(0, points.shape[1] - 1, SKETCHED_RANKS).long()
+        return lengths[:, ranks].flatten(1)
 
     def drawn(self, inputs: Tensor) -> Tensor:
         return draw_clouds(inputs)
