@@ -41,7 +41,9 @@ def test_on_texts_it_is_tf_idf_and_holds_no_word():
     run = train_tiny("text-cnn", (list(x), y))
     counts = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
     want = score_of(make_pipeline(counts, LogisticRegression(C=30)), run, x, y)
-    assert 0.45 < want < 1 and run.evaluate()["baselines"]["tf_idf"] == pytest.approx(want, abs=0.02)
+    assert 0.45 < want < 1 and run.evaluate()["baselines"]["tf_idf"] == pytest.approx(
+        want, abs=0.02
+    )
     assert b"word7" not in (run.path / "model.safetensors").read_bytes()
 
 

@@ -7,7 +7,7 @@ from operator import or_
 from pathlib import Path
 from typing import Any
 
-from partwhole.comparison.entrants import choose_entrants, kinds_for
+from partwhole.comparison.entrants import choose_entrants, kinds_for, on_one_encoder
 from partwhole.comparison.rounds import plan_rounds
 from partwhole.comparison.trials import Trials
 from partwhole.comparison.verdict import summarise
@@ -63,6 +63,7 @@ def compare(
     checked = check_data(collection, kind, reading)
     checked.collection.learnable_classes()
     warn_of_faults(checked, of_labels=True)
+    entrants = on_one_encoder(entrants, checked.collection, kind, reading)
     entrants = [entrant._replace(before=known_before(entrant.settings)) for entrant in entrants]
     before = reduce(or_, (entrant.before for entrant in entrants))
     rounds = plan_rounds(checked, seeds, per_class, checked.exposures(before))

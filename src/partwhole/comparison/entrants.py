@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from partwhole.data import KINDS, Collection, Kind
@@ -10,8 +11,9 @@ from partwhole.data.leakage.learned import Learned
 from partwhole.datasets.detection import Kinds
 from partwhole.errors import SettingError
 from partwhole.models import find_system, model_names
-from partwhole.settings import Settings, updated
+from partwhole.settings import DataSettings, Settings, updated
 from partwhole.tasks.classify import Classify
+from partwhole.training.encoders import with_encoder
 
 
 class Entrant(NamedTuple):
@@ -119,3 +121,26 @@ def choose_entrants(
         kept = [option for option in capsules[0].options if option.startswith(starts)]
         entrants.append(parse_entrant(":".join([baseline, *kept])))
     return list({entrant.name: entrant for entrant in entrants}.values())
+
+
+def on_one_encoder(
+    entrants: list[Entrant], collection: Collection, kind: type[Kind], reading: DataSettings
+) -> list[Entrant]:
+    """The baseline takes the encoder that the first capsule model chooses, unless it has a start or
+    a network of its own."""
+    first = next(entrant for entrant in entrants if find_system(entrant.model).baseline)
+    system = find_system(first.model)
+    config = with_encoder(replace(first.settings, data=reading), system, collection, kind).model
+    if not getattr(config, "encoder", None):
+        return entrants
+    shared = {"encoder": config.encoder, "encoder_rate": config.encoder_rate}
+
+    def seated(entrant: Entrant) -> Entrant:
+        own = {"encoder", "init", *getattr(entrant.settings.model, "of_scratch", ())}
+        given = {option.partition("=")[0].replace("-", "_") for option in entrant.options}
+        if entrant is not first and (entrant.model != system.baseline or own & given):
+            return entrant
+        changes = {name: value for name, value in shared.items() if name not in given}
+        return entrant._replace(settings=updated(entrant.settings, {"model": changes}))
+
+    return [*map(seated, entrants)]

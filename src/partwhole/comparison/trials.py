@@ -16,6 +16,7 @@ from partwhole.data.checks import Checked
 from partwhole.errors import RunError, log
 from partwhole.files import write_file
 from partwhole.models.base import count_parameters
+from partwhole.models.shared.configs import is_named
 from partwhole.runs.folder import RunFolder
 from partwhole.runs.run import Run
 from partwhole.settings import DataSettings, Settings, updated
@@ -69,7 +70,8 @@ class Trials:
     def terms(self) -> dict[str, Any]:
         """What must not change within one folder. Models and seeds can be added."""
         first = [astuple(each.split)[:-1] for each in self.rounds if each.seed < 2]
-        return {
+        encoder = getattr(self.shared.model, "encoder", None)
+        return ({"encoder": encoder} if is_named(encoder) else {}) | {
             "data": self.checked.collection.fingerprint,
             "reading": asdict(self.shared.data),
             "budget": self.shared.budget,

@@ -76,7 +76,8 @@ class Source:
     _rows: Rows
     _places: Tensor
     """Where each item is in `_rows`."""
-    _are_unpacked: bool = False
+    collection: Collection | None = None
+    """What the rows were loaded from, or None if they are inputs as the model takes them."""
 
     @classmethod
     def load(
@@ -94,7 +95,14 @@ class Source:
             Streamed(collection, kind) if is_large or kind.is_read_late else kind.load(collection)
         )
         return cls(
-            kind, collection.items, classes, labels, device, rows, torch.arange(len(collection))
+            kind,
+            collection.items,
+            classes,
+            labels,
+            device,
+            rows,
+            torch.arange(len(collection)),
+            collection,
         )
 
     def __len__(self) -> int:
@@ -110,9 +118,13 @@ class Source:
         return numbered([item.group for item in self.items])
 
     @cached_property
-    def largest(self) -> int:
-        """The index of the item that takes the most room, where items differ in that."""
-        return int(np.argmax([getattr(item.content, "nbytes", 0) for item in self.items]))
+    def sizes(self) -> Tensor:
+        """The room that each item takes, where items differ in that."""
+        return torch.tensor([getattr(item.content, "nbytes", 0) for item in self.items])
+
+    def places(self, indices: Tensor) -> list[int]:
+        """Of these items, in `collection`."""
+        return self._places[indices].tolist()
 
     def name_of(self, index: int) -> str:
         """Without its folders, which a page never holds."""
@@ -137,7 +149,7 @@ class Source:
                 indices, torch.empty(len(indices), 0, device=self.device), labels, source=self
             )
         rows = self._rows[self._places[indices]].to(self.device)
-        inputs = rows if self._are_unpacked else self.kind.unpack(rows)
+        inputs = rows if self.collection is None else self.kind.unpack(rows)
         if augment and self.kind.augment == "place":
             return self._staged(indices, inputs, labels)
         scenes = [self.items[index].scene for index in indices.tolist()]
@@ -179,9 +191,9 @@ class Source:
         """Every item once, in order and unaugmented."""
         return map(self.batch, torch.arange(len(self)).split(size or self.comfortable_batch))
 
-    def holding(self, rows: Tensor) -> "Source":
+    def holding(self, rows: Rows) -> "Source":
         """The same items and labels, with other inputs, which the model gets as they are."""
-        return replace(self, _rows=rows, _places=torch.arange(len(self)), _are_unpacked=True)
+        return replace(self, _rows=rows, _places=torch.arange(len(self)), collection=None)
 
     def subset(self, kept: Tensor) -> "Source":
         labels = None if self.labels is None else self.labels[kept]

@@ -10,6 +10,7 @@ from partwhole.data import Batch, Kind, Source
 from partwhole.data.kinds.images import ImageKind
 from partwhole.distributed import current_processes
 from partwhole.figures import Figure
+from partwhole.nn.frozen import frozen_encoder
 from partwhole.tasks import Inference, Task
 from partwhole.tasks.represent import Represent
 
@@ -78,4 +79,6 @@ class Model(nn.Module, ABC):
 
 
 def count_parameters(network: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in network.parameters())
+    """But for a frozen encoder's."""
+    frozen = {*encoder.parameters()} if (encoder := frozen_encoder(network)) else set()
+    return sum(weight.numel() for weight in network.parameters() if weight not in frozen)

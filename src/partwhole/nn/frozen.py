@@ -18,7 +18,7 @@ class Features(Tensor):
 
 
 class FeatureEncoder(nn.Module, ABC):
-    """Gives each input a few rows of features. Rows of zeros at the end are padding."""
+    """Gives each input a few rows of features. Where their number varies, zeros pad them."""
 
     is_costly: ClassVar[bool] = True
     """Whether its features are worth keeping on disk."""
@@ -36,6 +36,12 @@ class FeatureEncoder(nn.Module, ABC):
     def summary(self, features: Rows) -> Float[Tensor, "batch values"]:
         """One vector for each input: what a linear classifier would be given."""
         return features.flatten(1)
+
+    def usual_rows(self, examples: Callable[[], Tensor]) -> float:
+        return self.rows
+
+    def unpadded(self, rows: Float[Tensor, "rows width"]) -> Tensor:
+        return rows
 
     def forward(self, inputs: Tensor) -> Rows:
         if isinstance(inputs, Features):

@@ -1,39 +1,16 @@
-"""The first layers of a pretrained DINOv2, frozen, and quick to load and to run."""
+"""The first layers of a pretrained DINOv2, or all, quick to load and to run."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from partwhole.nn.dense import Dense
+
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 EPSILON, WIDENING = 1e-6, 4
-
-
-class Dense(nn.Module):
-    """A linear layer that never learns. It is stored in float16."""
-
-    weight: Tensor
-    bias: Tensor
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.register_buffer("weight", torch.zeros(outputs, inputs))
-        self.register_buffer("bias", torch.zeros(outputs))
-
-    def take(self, weight: Tensor, bias: Tensor) -> None:
-        self.weight.copy_(weight.half())
-        self.bias.copy_(bias)
-
-    def _save_to_state_dict(
-        self, destination: dict[str, Any], prefix: str, keep_vars: bool
-    ) -> None:
-        destination |= {f"{prefix}weight": self.weight.half(), f"{prefix}bias": self.bias}
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        return F.linear(tokens, self.weight, self.bias)
 
 
 class Layer(nn.Module):
@@ -76,8 +53,8 @@ class Layer(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         heard = F.scaled_dot_product_attention(*self.asked(tokens)).transpose(1, 2).flatten(2)
-        tokens = self.answering(heard).add_(tokens)
-        result: Tensor = self.narrowing(F.gelu(self.widening(_normed(tokens)))).add_(tokens)
+        tokens = tokens + self.answering(heard)
+        result: Tensor = tokens + self.narrowing(F.gelu(self.widening(_normed(tokens))))
         return result
 
 
@@ -116,10 +93,14 @@ class PatchEncoder(nn.Module):
         self, images: Float[Tensor, "batch channels height width"]
     ) -> Float[Tensor, "batch rows columns features"]:
         """From grey or colour images in the range 0 to 1, which are `cells` patches in size."""
+        return torch.unflatten(self.last_tokens(images)[:, 1:], 1, self.cells)
+
+    def last_tokens(self, images: Tensor) -> Float[Tensor, "batch 1+patches features"]:
+        """The summary and then the patches, normalised but without the last norm's gains."""
         tokens = self._tokens(images)
         for layer in self.layers:
             tokens = layer(tokens)
-        return torch.unflatten(_normed(tokens[:, 1:]), 1, self.cells)
+        return _normed(tokens)
 
     def attention(self, images: Tensor) -> Float[Tensor, "batch rows columns"]:
         """How much the summary token attends to each patch, in the last two layers."""

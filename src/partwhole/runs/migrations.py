@@ -15,7 +15,7 @@ from partwhole.data.readers.images import PICTURES
 from partwhole.errors import UserError, taken_warnings
 from partwhole.settings import DataSettings
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 
 Document = dict[str, Any]
 
@@ -48,6 +48,8 @@ def migrate(document: Document, usual_kind: str, usual_task: str) -> None:
         _to_format_5(document, usual_task)
     if document["format_version"] < 7:
         document["config"]["data"]["skip_unknown"] = False
+    if document["format_version"] < 8 and document["model"] in ("capsnet", "scae"):
+        document["config"]["model"]["encoder"] = None
     if document["model"] in ADDED_TO_SHAPES:
         if document["format_version"] < 6:
             _shapes_to_format_6(document)

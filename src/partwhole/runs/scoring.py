@@ -9,6 +9,7 @@ from partwhole.data import Collection, Source
 from partwhole.errors import DataError
 from partwhole.evaluation.classification import majority
 from partwhole.models.base import Model
+from partwhole.nn.frozen import frozen_encoder
 from partwhole.runs.holdout import Holdout
 from partwhole.runs.probing import Probing
 from partwhole.runs.record import Record
@@ -41,6 +42,8 @@ class Scoring:
         results: Evaluation = {"split": name, "count": len(held.source)}
         if is_probed and not obstacle:
             untrained = self.record.build_model(task.backend).to(self.device)
+            if encoder := frozen_encoder(self.model):
+                untrained.encoder = encoder
             results |= (probing or Probing()).scores(
                 held, untrained, self._labelled(known, classes)
             )

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from partwhole.data import Source
+from partwhole.data.encoding import encoded
 from partwhole.data.source import sampled
 from partwhole.distributed import current_processes
 from partwhole.errors import log
+from partwhole.nn.frozen import frozen_encoder
 
 SECONDS_BETWEEN_LINES = 5
 
@@ -42,7 +44,8 @@ class Pass:
     @torch.no_grad()
     def inferred(self) -> Inference:
         """Several processes take the batches in turn, and all get all."""
-        processes, source, whole = current_processes(), self.source, list[Any]()
+        processes, whole = current_processes(), list[Any]()
+        source = encoded(self.source, frozen_encoder(self.model))
         batches = torch.arange(len(source)).split(source.comfortable_batch)
         # A process with no batch of its own still needs the shapes.
         for indices in batches[processes.rank :: processes.size] or [batches[0][:1]]:

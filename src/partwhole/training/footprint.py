@@ -11,12 +11,14 @@ from partwhole.data import Kind, Source
 from partwhole.errors import SettingError
 from partwhole.machine import free_memory, gigabytes
 from partwhole.models.base import Model
+from partwhole.nn.frozen import frozen_encoder
 from partwhole.settings import Settings
 
 COPIES_OF_WEIGHTS = 8
 """The weights, their gradients, two moments, the last good weights, and a checkpoint's worth."""
 COPIES_OF_ACTIVATIONS = 2
 """What backward keeps, and as much again for gradients and temporaries."""
+ITEMS_FOR_LENGTH = 200
 
 
 def _free(device: torch.device, processes: int) -> int:
@@ -54,7 +56,7 @@ def bytes_for_each_item(model: Model, train: Source) -> int:
             return tensor
 
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            inputs = train.inputs(torch.full((count,), train.largest))
+            inputs = train.inputs(torch.full((count,), int(train.sizes.argmax())))
             model.infer(inputs.requires_grad_(inputs.is_floating_point()))
         return sum(storage.nbytes() for storage in storages.values())
 
@@ -66,8 +68,9 @@ def bytes_for_each_item(model: Model, train: Source) -> int:
 def require_fit(model: Model, train: Source, settings: Settings[Any], processes: int) -> int:
     """The bytes that each process is expected to need."""
     free = _free(train.device, settings.devices)
-    weights = COPIES_OF_WEIGHTS * sum(parameter.nbytes for parameter in model.parameters())
+    weights = sum(w.nbytes * (COPIES_OF_WEIGHTS if w.requires_grad else 2) for w in model.parameters())
     each = bytes_for_each_item(model.to(train.device), train)
+    weights += _of_features(model, train, free)
     items = -(-min(settings.batch_size, len(train)) // processes)
     if (needed := weights + each * -(-items // settings.accumulate)) <= free:
         return needed
@@ -77,6 +80,17 @@ def require_fit(model: Model, train: Source, settings: Settings[Any], processes:
         if not model.spans_batch:
             ways.insert(0, f"--accumulate {-(-items // most)}, which keeps the batch size")
     _refuse(f"about {gigabytes(needed)}", free, ways)
+
+
+def _of_features(model: Model, train: Source, free: int) -> int:
+    """What a frozen encoder's features of the items take."""
+    if (encoder := frozen_encoder(model)) is None:
+        return 0
+    rows = encoder.usual_rows(train.sample(ITEMS_FOR_LENGTH).inputs)
+    if (size := int(4 * rows * encoder.width * len(train))) > 0.8 * free:
+        ways = ["--model.encoder none", "fewer training items"]
+        _refuse(f"about {gigabytes(size)} for the encoder's features", free, ways)
+    return size
 
 
 def _smaller(kind: Kind) -> str:

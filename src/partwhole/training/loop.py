@@ -12,14 +12,17 @@ import torch
 from torch import Tensor
 
 from partwhole.data import Source
+from partwhole.data.encoding import encoded_ahead
 from partwhole.distributed import Processes
 from partwhole.errors import Diverged, Interrupted, RunError
 from partwhole.models.base import Model, count_parameters
+from partwhole.nn.frozen import frozen_encoder
 from partwhole.optim.following import build_optimizer, set_rates, set_training
 from partwhole.runs.folder import RunFolder
 from partwhole.seeding import seeded
 from partwhole.settings import Settings
 from partwhole.tasks import Metrics
+from partwhole.tasks.passes import progress as progress_lines
 from partwhole.training.checkpoint import State, load_checkpoint, save_checkpoint
 from partwhole.training.keeping import Keeper, changing_weights, copied_weights
 from partwhole.training.progress import Display, board
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 VALIDATIONS_PER_PHASE = 10
 MOST_STEPS_BETWEEN_VALIDATIONS = 5000
 SECONDS_BETWEEN_CHECKPOINTS = 60
+MOST_OF_MINUTES_ENCODING = 0.8
 
 
 class Trainer:
@@ -103,6 +107,7 @@ class Trainer:
         state = self.state
         if self.processes.leads:
             self.folder.rewind_history(state.step)
+        self._encode()
         self._checkpoint()
         origin = time.monotonic() - state.elapsed
         boards = (
@@ -141,12 +146,37 @@ class Trainer:
                 display.update(state.step, progress, losses | measures)
                 if state.finished:
                     self._conclude()
-                if validates or unsaved > SECONDS_BETWEEN_CHECKPOINTS:
+                # A frozen encoder takes longer to write than the steps between validations do.
+                saves = is_over or not frozen_encoder(self.model)
+                if (validates and saves) or unsaved > SECONDS_BETWEEN_CHECKPOINTS:
                     self._checkpoint()
                 if stops and not is_over:
                     self._interrupted()
         if not self.task.is_validated:
             self._settle()
+
+    def _encode(self) -> None:
+        """A frozen encoder sees each item once, unless training varies them.
+
+        The minutes count that time, but for what it takes of their last fifth, and the schedule
+        begins after it.
+        """
+        if (encoder := frozen_encoder(self.model)) is None:
+            return
+        start, state, train = time.monotonic(), self.state, self.train
+        is_steady = train.kind.augment == "none"
+        report = progress_lines("Encoding", len(self.validation) + len(train) * is_steady)
+        with self._inspecting():
+            if not state.step:
+                encoder.fit(lambda count: train.sample(count).inputs())
+            self.validation = encoded_ahead(self.validation, encoder, report)
+            if is_steady:
+                self.train = encoded_ahead(
+                    train, encoder, lambda n: report(len(self.validation) + n)
+                )
+        if not state.step:
+            most = MOST_OF_MINUTES_ENCODING * 60 * (self.settings.minutes or math.inf)
+            state.elapsed = state.phase_elapsed = min(time.monotonic() - start, most)
 
     def _settle(self) -> None:
         """A stop on the way loses no step, and resuming then takes none."""

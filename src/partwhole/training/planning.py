@@ -25,6 +25,7 @@ from partwhole.runs.learned import inherited
 from partwhole.runs.record import Record, package_versions
 from partwhole.seeding import seeded
 from partwhole.settings import Settings, updated
+from partwhole.training.encoders import with_encoder
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.sampling import steps_per_epoch
 from partwhole.training.transfer import find_start
@@ -97,6 +98,8 @@ class Surveyed:
     split: Split
     before: Learned
     """What the model knows from the run that it starts from."""
+    settings: Settings[Any] | None = None
+    """If it was read for one run, that run's, with the encoder that decided how."""
 
     @classmethod
     def of(
@@ -106,6 +109,7 @@ class Surveyed:
         try:
             collection, kind = open_as_one_of(data, kinds, settings.data)
             usable = system.task_for(settings.model, collection).usable(collection, settings.data)
+            settings = with_encoder(settings, system, usable, kind)
             checked = check_data(usable, kind, settings.data)
         except DataError as error:
             if hint := _other_readers(data, kinds, settings):
@@ -116,7 +120,7 @@ class Surveyed:
         split = (
             system.model_class().tasks[0].split(checked, settings.seed, known, with_test=with_test)
         )
-        return cls(checked, split, before)
+        return cls(checked, split, before, settings)
 
 
 def known_before(settings: Settings[Any]) -> Learned:
@@ -154,7 +158,11 @@ def plan(
     if not isinstance(data, Surveyed):
         data = Surveyed.of(data, system, settings, with_test=with_test)
     checked, split, collection = data.checked, data.split, data.checked.collection
-    kind = start.suit_kind(checked.survey.fitted(split.train))
+    kind = checked.survey.fitted(split.train)
+    settings = data.settings or with_encoder(settings, system, collection, type(kind))
+    if not getattr(settings.model, "init", None):
+        start = find_start(settings)
+    kind = start.suit_kind(kind)
     task = system.task_for(settings.model, collection).planned(
         settings.model, kind, collection, settings.data.positive
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 from partwhole.bounds import AmountOrZero, Count, Dropout
 from partwhole.models import System
-from partwhole.models.shared.configs import StartConfig
+from partwhole.models.shared.configs import StartConfig, is_named
 from partwhole.optim import Recipe, Schedule
 from partwhole.settings import DataSettings, Settings
 
@@ -17,14 +17,19 @@ ADAM = Recipe().by("adam", 0, Schedule(decay=0.96, epochs=150))
 class CapsNetConfig(StartConfig):
     """The network."""
 
+    of_scratch = (
+        *("backbone", "stem", "primary_kernel", "primary_stride", "recipe"),
+        *("decoder", "decoder_shrink", "reconstruction_weight"),
+    )
+
     backbone: str = "fast"
     """What the capsules sit on: the stem, the first layers of nin or alexnet, or a pretrained
     network by its timm name, such as resnet18.a1_in1k."""
     stem: str | None = None
     """The convolutions, such as 3x32p,3x48,3/2x64: KERNEL[/STRIDE]xCHANNELS, with p to pool.
     By default they follow the image size."""
-    primary_types: Count = 8
-    """Primary capsules at each position."""
+    primary_types: Count | None = None
+    """Primary capsules at each position. By default 8, or 16 to 48 on an encoder."""
     primary_dim: Count = 8
     """Numbers in a primary capsule."""
     primary_kernel: Count = 3
@@ -82,10 +87,12 @@ PRESETS = {
     "paper": _PAPER,
     "official": replace(_PAPER, model=replace(_PAPER.model, class_bias=True, recipe="official")),
 }
+ENCODED = "partwhole.models.capsnet.encoded:EncodedCapsNet"
 
 SYSTEM = System(
     "Classify images or signals with capsules and dynamic routing.",
     PRESETS,
     "partwhole.models.capsnet.model:CapsNet",
     baseline="cnn",
+    variant=lambda config: ENCODED if is_named(config.encoder) else None,
 )

@@ -12,12 +12,15 @@ from partwhole.errors import SettingError
 from partwhole.figures import trees
 from partwhole.models.base import Task
 from partwhole.models.capsnet import CapsNetConfig
+from partwhole.models.shared.configs import is_named
 from partwhole.models.shared.encoders import Encoder
 from partwhole.models.shared.stems import default_stem, feature_size
 from partwhole.models.shared.vectors import VectorClassifier, decoder_defaults
 from partwhole.nn import MaskedDecoder, PrimaryCapsules, RoutedCapsules, Stem
 from partwhole.nn.backbones import output_shape, published_stem
 from partwhole.settings import updated
+
+FEWEST_ENCODED_TYPES, MOST_ENCODED_TYPES = 16, 48
 
 
 class CapsNet(VectorClassifier):
@@ -28,11 +31,16 @@ class CapsNet(VectorClassifier):
 
     @classmethod
     def adapt(cls, config: CapsNetConfig, task: Task) -> CapsNetConfig:
+        if is_named(config.encoder):
+            types = min(max(len(task.classes) // 2, FEWEST_ENCODED_TYPES), MOST_ENCODED_TYPES)
+            return replace(config, primary_types=config.primary_types or types)
         if task.grid.is_line and config.backbone != "fast":
             raise SettingError("Backbones are for images. Leave out --model.backbone.")
         stem = (config.stem or default_stem(task)) if config.backbone == "fast" else None
         stride = config.primary_stride or 1 + (len(task.classes) > 32 or task.grid.is_line)
-        config = replace(config, stem=stem, primary_stride=stride)
+        config = replace(
+            config, stem=stem, primary_stride=stride, primary_types=config.primary_types or 8
+        )
         return updated(
             config, decoder_defaults(config.reconstruction_weight, config.decoder_shrink, task)
         )
@@ -40,6 +48,7 @@ class CapsNet(VectorClassifier):
     def __init__(self, config: CapsNetConfig, task: Task) -> None:
         super().__init__(config, task)
         classes, fast = len(task.classes), config.recipe == "fast"
+        assert config.primary_types is not None
         self.stem, (channels, height, width) = self._build_stem()
         self.primary = PrimaryCapsules(
             channels,

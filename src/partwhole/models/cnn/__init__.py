@@ -6,7 +6,13 @@ from typing import Literal
 from partwhole.bounds import AmountOrZero, Count, Dropout, Share
 from partwhole.errors import SettingError
 from partwhole.models import System
-from partwhole.models.shared.configs import BackboneConfig, StartConfig, by_nesterov, on_imagenet
+from partwhole.models.shared.configs import (
+    BackboneConfig,
+    StartConfig,
+    by_nesterov,
+    is_named,
+    on_imagenet,
+)
 from partwhole.optim import Recipe
 from partwhole.settings import DataSettings, Settings
 
@@ -15,6 +21,10 @@ from partwhole.settings import DataSettings, Settings
 class CNNConfig(StartConfig):
     """The network."""
 
+    of_scratch = ("backbone", "stem", "top", "view", "jitter", "recipe", "dropout")
+
+    encoder: str | None = None
+    """What gives the features, as for capsnet. By default it trains from scratch."""
     backbone: str | None = None
     """fast, nin or alexnet as for aet, or a timm name such as resnet18.a1_in1k, under a linear
     layer. By default the network matches capsnet."""
@@ -53,9 +63,11 @@ _NIN = Settings(
     batch_size=128,
     lr=0.1,
 )
+ENCODED = "partwhole.models.cnn.encoded:EncodedCNN"
 
 SYSTEM = System(
     "Classify images or signals with an ordinary network of capsnet's size: the baseline.",
     {"default": Settings(model=CNNConfig()), "nin": _NIN, "alexnet": on_imagenet(_NIN)},
     "partwhole.models.cnn.model:CNN",
+    variant=lambda config: ENCODED if is_named(config.encoder) else None,
 )

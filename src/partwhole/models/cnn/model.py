@@ -16,11 +16,14 @@ from partwhole.models.capsnet.model import CapsNet
 from partwhole.models.classifier import Classifier
 from partwhole.models.cnn import CNNConfig
 from partwhole.models.shared.backbones import Views, build_backbone, fast_stem
+from partwhole.models.shared.configs import is_named
 from partwhole.models.shared.encoders import Encoder
 from partwhole.models.shared.stems import default_stem
 from partwhole.nn import Stem
 from partwhole.tasks.classify import Classify
 from partwhole.tasks.tag import Tag
+
+HIDDEN_ON_FEATURES = 128
 
 
 class CNN(Classifier):
@@ -35,6 +38,8 @@ class CNN(Classifier):
 
     @classmethod
     def adapt(cls, config: CNNConfig, task: Task) -> CNNConfig:
+        if is_named(config.encoder):
+            return replace(config, hidden=config.hidden or HIDDEN_ON_FEATURES)
         if config.backbone and task.grid.is_line:
             raise SettingError(
                 "Backbones are for images. Leave out --model.backbone, and use the default preset."

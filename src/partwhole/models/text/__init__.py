@@ -6,22 +6,28 @@ from typing import Literal
 from partwhole.bounds import AmountOrZero, Count, CountOrZero, Dropout
 from partwhole.errors import SettingError
 from partwhole.models import System
+from partwhole.models.shared.configs import FINE_TUNING, is_named
 from partwhole.optim import Recipe
 from partwhole.settings import DataSettings, Settings
 
 FAST = Recipe("adamw", usual_epochs=20)
-FINE_TUNING = Recipe("adamw", pretrained="encoder", usual_epochs=3, least_steps=100)
+ON_FEATURES = Recipe("adamw", pretrained="encoder", pretrained_rate=0, usual_epochs=15)
 
 
 @dataclass(frozen=True)
 class TextConfig:
     """The network."""
 
+    of_scratch = ("embedding", "word_dropout", "recipe")
+
     encoder: str | None = None
-    """A pretrained encoder, by its name on the Hugging Face Hub or its folder, such as
-    sentence-transformers/all-MiniLM-L6-v2. By default embeddings are learned."""
-    encoder_rate: AmountOrZero = 0.03
-    """The share of the learning rate that the encoder gets. Zero freezes it."""
+    """A pretrained encoder, by its name on the Hugging Face Hub or its folder, or none to learn
+    embeddings. auto takes intfloat/e5-small-v2 (133 MB), frozen, for texts in Latin letters."""
+    encoder_rate: AmountOrZero | None = None
+    """The share of the learning rate that the encoder gets. By default zero, which freezes it, or
+    0.03 for an encoder that you name."""
+    spans: Count | None = None
+    """The encoder's tokens are averaged in at most so many spans. By default 48."""
     embedding: Count = 128
     """The width of learned embeddings."""
     ngrams: tuple[Count, ...] = (3,)
@@ -39,7 +45,10 @@ class TextConfig:
 
     @property
     def training(self) -> Recipe:
-        return replace(FINE_TUNING, pretrained_rate=self.encoder_rate) if self.encoder else FAST
+        if not is_named(self.encoder):
+            return FAST
+        rate = self.encoder_rate
+        return replace(FINE_TUNING, pretrained_rate=rate) if rate else ON_FEATURES
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ _CAPSULE_A = Settings(
 )
 
 PRESETS = {
-    "default": Settings(model=TextCapsNetConfig(), batch_size=50),
+    "default": Settings(model=TextCapsNetConfig(encoder="auto"), batch_size=50),
     "paper": replace(_CAPSULE_A, model=replace(_CAPSULE_A.model, ngrams=(3, 4, 5))),
     "paper-a": _CAPSULE_A,
 }

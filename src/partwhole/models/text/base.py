@@ -1,12 +1,14 @@
 """What the text models share: embeddings and phrases."""
 
+from abc import abstractmethod
+
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.data.kinds.texts import PADDING, TextKind
-from partwhole.models.base import Task
+from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import Classifier
 from partwhole.models.text import TextConfig
 from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder
@@ -49,15 +51,24 @@ class TextClassifier(Classifier):
         assert isinstance(task.kind, TextKind)
         self.texts = texts = task.kind
         self.encoder = (
-            PretrainedEncoder(texts.encoder)
+            PretrainedEncoder(texts, config.spans, is_frozen=not config.encoder_rate)
             if texts.encoder
             else Embeddings(texts.vocabulary, config.embedding, config.word_dropout)
         )
 
-    def tokens(self, ids: Ids) -> tuple[Vectors, Mask]:
-        """Each token's vector, which is zero for padding, and which tokens are real."""
-        mask = ids != PADDING
-        vectors = F.dropout(
-            self.encoder(ids.clamp_min(0), mask), self.config.dropout, self.training
-        )
-        return vectors * mask[..., None], mask
+    def tokens(self, ids: Ids) -> tuple[Vectors, Mask, Tensor | None]:
+        """Each token's vector, which is zero for padding, which are real, and their summary."""
+        vectors, summary = self.encoder(ids), None
+        if isinstance(self.encoder, PretrainedEncoder):
+            mask, summary = (vectors != 0).any(2), self.encoder.summary(vectors)
+        else:
+            mask = ids != PADDING
+        vectors = F.dropout(vectors, self.config.dropout, self.training)
+        return vectors * mask[..., None], mask, summary
+
+    @abstractmethod
+    def classified(self, vectors: Vectors, mask: Mask) -> Inference: ...
+
+    def infer(self, inputs: Tensor) -> Inference:
+        vectors, mask, summary = self.tokens(inputs)
+        return self.classified(vectors, mask)._replace(features=summary)

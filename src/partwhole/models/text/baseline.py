@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from partwhole.data import Batch
 from partwhole.models.base import Inference, Task
 from partwhole.models.text import TextConfig
-from partwhole.models.text.base import Phrases, TextClassifier
+from partwhole.models.text.base import Phrases, TextClassifier, Vectors
+from partwhole.models.text.encoders import Mask
 
 
 class TextCNN(TextClassifier):
@@ -16,16 +17,16 @@ class TextCNN(TextClassifier):
         self.head = nn.Linear(len(config.ngrams) * config.filters, len(task.classes))
         self.score_meaning = self.task.meaning_of_probabilities
 
-    def embed(self, ids: Tensor) -> Tensor:
-        vectors, mask = self.tokens(ids)
+    def embed(self, vectors: Vectors, mask: Mask) -> Tensor:
         return torch.cat(
             [(branch(vectors) * mask[..., None]).amax(1) for branch in self.branches], 1
         )
 
-    def infer(self, inputs: Tensor) -> Inference:
-        embedding = self.embed(inputs)
+    def classified(self, vectors: Vectors, mask: Mask) -> Inference:
+        embedding = self.embed(vectors, mask)
         return Inference(self.task.probabilities(self.head(embedding)), embedding)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         assert batch.labels is not None
-        return {"loss": self.task.cross_entropy(self.head(self.embed(batch.inputs)), batch.labels)}
+        logits = self.head(self.embed(*self.tokens(batch.inputs)[:2]))
+        return {"loss": self.task.cross_entropy(logits, batch.labels)}

@@ -9,16 +9,15 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
-from partwhole.errors import SettingError
 from partwhole.figures import Figure, trees
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import LENGTHS
 from partwhole.models.text import TextCapsNetConfig
 from partwhole.models.text.base import Phrases, TextClassifier, Vectors, windows
-from partwhole.models.text.encoders import Mask
+from partwhole.models.text.encoders import Mask, spans_of
 from partwhole.nn import Routed, capsule_length, margin_loss
-from partwhole.nn.routing import DynamicRouting
-from partwhole.ops import Backend, squash
+from partwhole.nn.routing import DynamicRouting, for_each_group
+from partwhole.ops import Backend, dynamic_routing, squash
 from partwhole.ops.numerics import widened
 
 Poses = Float[Tensor, "batch tokens types dim"]
@@ -31,7 +30,12 @@ class TokenCapsules(nn.Module):
     """
 
     def __init__(
-        self, part_dim: int, wholes: int, types: int | None, config: TextCapsNetConfig
+        self,
+        part_dim: int,
+        wholes: int,
+        types: int | None,
+        config: TextCapsNetConfig,
+        backend: Backend,
     ) -> None:
         super().__init__()
         std = 0.3 if types else math.sqrt(2 / (part_dim + config.class_dim))
@@ -41,6 +45,7 @@ class TokenCapsules(nn.Module):
         self.bias = None if types else nn.Parameter(torch.zeros(wholes, config.class_dim, 1))
         iterations = 1 if config.routing == "uniform" else config.iterations
         self.routing = DynamicRouting(types or 1, wholes, iterations, config.leaky, config.amend)
+        self.backend = backend
 
     def _with_bias(self, poses: Poses) -> tuple[Poses, Tensor]:
         """The bias as one more column of W, which a present part multiplies by 1."""
@@ -53,7 +58,17 @@ class TokenCapsules(nn.Module):
         poses, weight = self._with_bias(poses)
         return torch.einsum("cjdk,btck->btcjd", weight, poses).flatten(1, 2)
 
-    def forward(self, poses: Poses) -> Routed:
+    def forward(self, poses: Poses) -> Float[Tensor, "batch wholes dim"]:
+        if self.bias is not None:
+            return self.explain(poses).wholes
+        parts, routing = poses.flatten(1, 2), self.routing
+        return dynamic_routing(
+            *(parts, for_each_group(self.weight, parts.shape[1]), routing.iterations, self.backend),
+            leaky=routing.leaky,
+            presence=capsule_length(parts) if routing.amend else None,
+        )
+
+    def explain(self, poses: Poses) -> Routed:
         poses, presence = widened(poses), capsule_length(poses).flatten(1)
         with torch.autocast(poses.device.type, enabled=False):
             if self.bias is None:
@@ -75,9 +90,11 @@ class Branch(nn.Module):
         self.primary = nn.Linear(config.filters, types * dim, bias=not fast)
         self.conv = None
         if config.conv_types:
-            self.conv = TokenCapsules(dim, config.conv_types, 3 * types if fast else None, config)
+            self.conv = TokenCapsules(
+                dim, config.conv_types, 3 * types if fast else None, config, backend
+            )
             types, dim = config.conv_types, config.class_dim
-        self.votes = TokenCapsules(dim, wholes, types if fast else None, config)
+        self.votes = TokenCapsules(dim, wholes, types if fast else None, config, backend)
         if not fast:
             self._strengthen()
 
@@ -100,7 +117,7 @@ class Branch(nn.Module):
         poses = squash(poses, backend=self.backend) * mask[..., None, None]
         if self.conv is None:
             return poses
-        wholes = self.conv(windows(poses, 3).flatten(0, 1)[:, None]).wholes
+        wholes = self.conv(windows(poses, 3).flatten(0, 1)[:, None])
         return torch.unflatten(wholes, 0, mask.shape) * mask[..., None, None]
 
 
@@ -110,21 +127,18 @@ class TextCapsNet(TextClassifier):
 
     def __init__(self, config: TextCapsNetConfig, task: Task) -> None:
         super().__init__(config, task)
-        if config.encoder and config.recipe != "fast":
-            raise SettingError("A pretrained encoder needs the default preset.")
         wholes = len(task.classes) + config.orphan
         self.branches = nn.ModuleList(
             Branch(size, self.encoder.width, wholes, config, task.backend) for size in config.ngrams
         )
 
-    def _parts(self, ids: Tensor) -> list[tuple[TokenCapsules, Poses]]:
+    def _parts(self, vectors: Vectors, mask: Mask) -> list[tuple[TokenCapsules, Poses]]:
         """Each branch's last layer, and what it routes."""
-        vectors, mask = self.tokens(ids)
         return [(cast(Branch, branch).votes, branch(vectors, mask)) for branch in self.branches]
 
-    def infer(self, inputs: Tensor) -> Inference:
+    def classified(self, vectors: Vectors, mask: Mask) -> Inference:
         """The orphan takes part in routing, and in nothing else."""
-        wholes = torch.stack([layer(poses).wholes for layer, poses in self._parts(inputs)]).mean(0)
+        wholes = torch.stack([layer(poses) for layer, poses in self._parts(vectors, mask)]).mean(0)
         capsules = wholes[:, : len(self.task.labels)]
         return Inference(capsule_length(capsules), capsules.flatten(1))
 
@@ -135,12 +149,18 @@ class TextCapsNet(TextClassifier):
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         found = []
         for at in examples.tolist():
-            ids = source.inputs(torch.tensor([at]))
+            vectors, mask, _ = self.tokens(ids := source.inputs(torch.tensor([at])))
             each = [
-                trees.support(layer.votes(p), layer(p).couplings) for layer, p in self._parts(ids)
+                trees.support(layer.votes(p), layer.explain(p).couplings)
+                for layer, p in self._parts(vectors, mask)
             ]
-            given = torch.unflatten(torch.stack(each).sum(0)[0], 1, (ids.shape[1], -1)).sum(2)
-            pieces, scores = self.texts.pieces(source.items[at]), self.infer(ids).scores[0]
+            given = torch.unflatten(torch.stack(each).sum(0)[0], 1, (mask.shape[1], -1)).sum(2)
+            spans = spans_of(torch.ones_like(ids, dtype=torch.bool), mask.shape[1])[0]
+            given = given[:, spans] / spans.bincount()[spans, None]
+            pieces, scores = (
+                self.texts.pieces(source.items[at]),
+                self.classified(vectors, mask).scores[0],
+            )
             found.append(
                 trees.tree(source.name_of(at), pieces, None, self.task.labels, scores, given)
             )
