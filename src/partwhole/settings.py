@@ -276,8 +276,11 @@ def _converted(value: Any, hint: Any, name: str) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     value = value.tolist() if hasattr(value, "tolist") else value  # From NumPy or torch.
     if origin in (Union, UnionType):
-        (hint,) = set(arguments) - {NoneType}
-        return None if value is None else _converted(value, hint, name)
+        words = {word for own in arguments if get_origin(own) is Literal for word in get_args(own)}
+        if str(value).strip().lower() in words:
+            return str(value).strip().lower()
+        hint = next(own for own in arguments if own is not NoneType)
+        return None if value is None and NoneType in arguments else _converted(value, hint, name)
     if origin is Literal:
         if str(value).lower() not in arguments:
             raise unknown(name, str(value), arguments)

@@ -256,7 +256,7 @@ class CapsuleClusterer(ClusterMixin, _Estimator):  # type: ignore[misc]
 
     _usual_model = "scae"
 
-    n_clusters: int | None = None
+    n_clusters: int | str | None = None
 
     def fit(self, x: Any, y: Any = None, groups: Any = None) -> Self:
         model = None if self.n_clusters is None else {"clusters": self.n_clusters}

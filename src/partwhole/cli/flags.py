@@ -103,8 +103,9 @@ class Predict(Inputs, Checking):
     """Files, folders, tables or .npz files. A text model also takes texts, in quotes."""
     json: Json = False
     out: Path | None = None
-    """Write the predictions to this new .csv file. A new folder gets a checker's heat maps, or a
-    PLY file for each shape, labelled or stood upright. One shape can go to a .ply file."""
+    """Write the predictions to this new .csv file. A new folder gets copies of the images sorted
+    by cluster, a checker's heat maps, or a PLY file for each shape, labelled or stood upright. One
+    shape can go to a .ply file."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,21 @@
-"""Colours for groups, and pictures of point clouds."""
+"""Colours for groups, and pictures of tensors and of point clouds."""
 
 from itertools import product
 
 import torch
 from jaxtyping import Float, Int
+from PIL import Image
 from torch import Tensor
 
 from partwhole.geometry.scenes import UPRIGHT, rotations
 
 SIDE = 128
+
+
+def as_picture(image: Float[Tensor, "channels height width"]) -> Image.Image:
+    """Three channels are shown as colour. Of any other number, the mean is shown."""
+    pixels = image.movedim(0, -1) if len(image) == 3 else image.mean(0)
+    return Image.fromarray((pixels.clamp(0, 1) * 255).round().byte().cpu().numpy())
 
 
 def palette(indices: Int[Tensor, "*batch"]) -> Float[Tensor, "*batch 3"]:

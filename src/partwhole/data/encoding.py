@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from partwhole.data.cache import ITEMS_AT_ONCE, Cache
 from partwhole.data.collection import Collection
 from partwhole.data.source import Source
-from partwhole.nn.frozen import FeatureEncoder, Features
+from partwhole.nn.frozen import FeatureEncoder, as_features
 
 HELD, ITEMS_IN_A_PASS = "features", 16
 
@@ -46,7 +46,7 @@ class Encoded:
             found |= self._fetched(missing)
             if self.keeps:
                 self.collection.decoded.setdefault(HELD, {}).update(found)
-        return pad_sequence([found[key] for key in keys], batch_first=True).as_subclass(Features)
+        return as_features(pad_sequence([found[key] for key in keys], batch_first=True))
 
     def _fetched(self, places: dict[bytes, int]) -> dict[bytes, Tensor]:
         if not (self.encoder.is_costly and (origin := self.collection.origin)):
@@ -80,6 +80,8 @@ def encoded(source: Source, encoder: FeatureEncoder | None, *, keep: bool = Fals
 
 def encoded_ahead(source: Source, encoder: FeatureEncoder, report: Callable[[int], None]) -> Source:
     """With every item's features in memory. Items of like size are encoded together."""
+    if source.collection is None:
+        return source
     result, done = encoded(source, encoder, keep=True), 0
     for indices in source.sizes.argsort(descending=True, stable=True).split(ITEMS_AT_ONCE):
         result.inputs(indices)

@@ -6,7 +6,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from partwhole.evaluation.neighbours import cosine_neighbours
+
 SHUFFLES = 50
+NEIGHBOURS, FEWEST_NEIGHBOURS, MOST_CLUSTERS = 0.03, 8, 30
 
 
 def kmeans(
@@ -22,6 +25,21 @@ def kmeans(
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = KMeans(clusters, n_init=starts, random_state=0).fit(features.numpy())
     return torch.from_numpy(fitted.cluster_centers_)
+
+
+def count_clusters(features: Float[Tensor, "items dim"]) -> int:
+    """The number before the widest gap in the spectrum of the graph of cosine neighbours.
+
+    Each cluster gives that graph's Laplacian an eigenvalue near zero (von Luxburg, 2007).
+    """
+    count = len(features)
+    each = max(round(NEIGHBOURS * count), min(FEWEST_NEIGHBOURS, count // 4), 1)
+    if (most := min(count // (each + 1), MOST_CLUSTERS)) <= 2:
+        return max(most, 1)
+    links = torch.zeros(count, count).scatter_(1, cosine_neighbours(features, each).cpu(), 1)
+    scales = (links := links + links.T).sum(1).rsqrt()
+    leading = torch.linalg.eigvalsh(scales[:, None] * links * scales).flip(0)[1 : most + 1]
+    return 2 + int(leading.diff().argmin())
 
 
 def contingency(

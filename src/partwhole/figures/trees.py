@@ -71,6 +71,12 @@ def strip(count: int) -> Outlines:
     return places[:, None] + torch.tensor(CORNERS) * torch.tensor([0.45 / count, 0.04])
 
 
+def circle() -> Float[Tensor, "16 3"]:
+    """Points (x, y, 1) on the unit circle."""
+    angles = torch.arange(16) * torch.pi / 8
+    return torch.stack([angles.cos(), angles.sin(), torch.ones(16)], 1)
+
+
 def ovals(templates: Float[Tensor, "parts channels rows columns"]) -> Float[Tensor, "parts 16 3"]:
     """Points (x, y, 1) on an ellipse around each template's stroke, from its moments."""
     ink = templates.float().mean(1).cpu()
@@ -79,9 +85,7 @@ def ovals(templates: Float[Tensor, "parts channels rows columns"]) -> Float[Tens
     points = pixel_grid(ink.shape[1], ink.shape[2], ink).flatten(0, 1)
     gaps = points - (centres := weights @ points)[:, None]
     axes = torch.linalg.cholesky((weights[..., None] * gaps).mT @ gaps + 1e-3 * torch.eye(2))
-    angles = torch.arange(16) * torch.pi / 8
-    circle = torch.stack([angles.cos(), angles.sin()], 1)
-    return F.pad(centres[:, None] + 1.5 * circle @ axes.mT, (0, 1), value=1.0)
+    return F.pad(centres[:, None] + 1.5 * circle()[:, :2] @ axes.mT, (0, 1), value=1.0)
 
 
 def tree(

@@ -11,10 +11,9 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from PIL import Image
 from torch import Tensor
 
-from partwhole.data.drawing import palette
+from partwhole.data.drawing import as_picture, palette
 from partwhole.evaluation.summary import is_share
 from partwhole.figures import Chart, Counts, Spreads
 
@@ -26,19 +25,13 @@ def _uri(content: io.BytesIO, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def _picture(image: Tensor) -> Image.Image:
-    """Three channels are shown as colour. Of any other number, the mean is shown."""
-    pixels = image.movedim(0, -1) if len(image) == 3 else image.mean(0)
-    return Image.fromarray((pixels.clamp(0, 1) * 255).round().byte().cpu().numpy())
-
-
 def sprites(images: Float[Tensor, "items channels height width"]) -> dict[str, Any]:
     """Many images in one, row by row. Past `LARGEST_PNG` it is a JPEG, to keep the page small."""
     count, channels, height, width = images.shape
     columns = math.ceil(math.sqrt(count))
     filled = torch.cat([images, images.new_zeros(-count % columns, channels, height, width)])
     grid = torch.unflatten(filled, 0, (-1, columns)).permute(2, 0, 3, 1, 4)
-    picture, kind = _picture(grid.reshape(channels, -1, columns * width)), "png"
+    picture, kind = as_picture(grid.reshape(channels, -1, columns * width)), "png"
     picture.save(content := io.BytesIO(), kind)
     if content.tell() > LARGEST_PNG:
         picture.save(content := io.BytesIO(), kind := "jpeg", quality=85)
@@ -46,14 +39,14 @@ def sprites(images: Float[Tensor, "items channels height width"]) -> dict[str, A
 
 
 def png(image: Float[Tensor, "channels height width"]) -> str:
-    picture = _picture(image)
+    picture = as_picture(image)
     picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
     picture.save(content := io.BytesIO(), "png")
     return _uri(content, "png")
 
 
 def jpeg(image: Float[Tensor, "channels height width"]) -> str:
-    _picture(image).save(content := io.BytesIO(), "jpeg", quality=88)
+    as_picture(image).save(content := io.BytesIO(), "jpeg", quality=88)
     return _uri(content, "jpeg")
 
 

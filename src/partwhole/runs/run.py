@@ -109,8 +109,8 @@ class Run:
     def write_predictions(
         self, inputs: Data, out: PathLike, *, false_alarms: float | None = None
     ) -> None:
-        """To a new .csv file. A checker's heat maps go to a new folder, and segmentations to one
-        or to a .ply file."""
+        """To a new .csv file. Copies sorted by cluster and a checker's heat maps go to a new
+        folder, and segmentations to one or to a .ply file."""
         (task := self._predicting(false_alarms)).require_writable(path := Path(out).expanduser())
         task.write(self.infer(inputs), path)
 

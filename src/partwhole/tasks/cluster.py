@@ -1,20 +1,25 @@
 """Sorting items into clusters, without labels."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from partwhole.data import Source
+from partwhole.data.drawing import as_picture
 from partwhole.data.source import spaced
+from partwhole.errors import log
 from partwhole.evaluation.classification import accuracy, majority
 from partwhole.evaluation.clustering import cluster_accuracy, contingency, kmeans, shuffled_accuracy
 from partwhole.evaluation.probes import linear_probe
 from partwhole.figures import Counts, Figure, Sheet
 from partwhole.figures.items import embedding_map
-from partwhole.tasks.base import Evaluation, Metrics, Task, TrainingSplit
+from partwhole.tasks.base import Evaluation, Metrics, Task, TrainingSplit, write_table
+from partwhole.tasks.drawn import file_names, require_place, write_picture
 from partwhole.tasks.fitted import Fitted, sample_to_fit
 from partwhole.tasks.passes import Pass
 
@@ -99,6 +104,26 @@ class Cluster(Task):
             "Classes against clusters", caption, counts, names, [*map(str, range(self.clusters))]
         )
         yield embedding_map(source, points, source.labels, names, "class")
+
+    def require_writable(self, out: Path) -> None:
+        require_place(out, ".csv")
+
+    def write(self, seen: Pass, out: Path) -> None:
+        """A table, or a folder that has it, and a folder of copies for each cluster."""
+        if out.suffix.lower() == ".csv":
+            return super().write(seen, out)
+        predictions, source = self.predictions(seen), seen.source
+        for at, (name, told) in enumerate(zip(file_names(source.items), predictions, strict=True)):
+            (path := out / told["label"] / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content := source.items[at].content, Path):
+                shutil.copy2(content, path)
+            else:
+                write_picture(path, as_picture(source.inputs(torch.tensor([at]))[0]))
+        write_table(predictions, out / "predictions.csv")
+        folders = len({told["label"] for told in predictions})
+        log.info(
+            "Sorted copies of %s images into %d folders in %s", f"{len(source):,}", folders, out
+        )
 
 
 def _points(seen: Pass) -> Tensor:

@@ -68,7 +68,9 @@ def bytes_for_each_item(model: Model, train: Source) -> int:
 def require_fit(model: Model, train: Source, settings: Settings[Any], processes: int) -> int:
     """The bytes that each process is expected to need."""
     free = _free(train.device, settings.devices)
-    weights = sum(w.nbytes * (COPIES_OF_WEIGHTS if w.requires_grad else 2) for w in model.parameters())
+    weights = sum(
+        w.nbytes * (COPIES_OF_WEIGHTS if w.requires_grad else 2) for w in model.parameters()
+    )
     each = bytes_for_each_item(model.to(train.device), train)
     weights += _of_features(model, train, free)
     items = -(-min(settings.batch_size, len(train)) // processes)

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -15,6 +15,7 @@ from partwhole.datasets import Data
 from partwhole.datasets.detection import Kinds, open_as_one_of
 from partwhole.distributed import process_count
 from partwhole.errors import DataError, RunError, SettingError, UserError, listed, log
+from partwhole.evaluation.clustering import count_clusters
 from partwhole.evaluation.summary import remarks
 from partwhole.extras import require_extra
 from partwhole.machine import gigabytes, without_collecting
@@ -29,6 +30,8 @@ from partwhole.training.encoders import with_encoder
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.sampling import steps_per_epoch
 from partwhole.training.transfer import find_start
+
+MOST_COUNTED = 3000
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,9 @@ def plan(
     if not getattr(settings.model, "init", None):
         start = find_start(settings)
     kind = start.suit_kind(kind)
+    if getattr(settings.model, "clusters", None) == "auto":
+        trial = replace(data, settings=updated(settings, {"model": {"clusters": 1}}))
+        settings = _with_clusters(settings, plan(name, preset, settings, trial, device))
     task = system.task_for(settings.model, collection).planned(
         settings.model, kind, collection, settings.data.positive
     )
@@ -185,6 +191,13 @@ def plan(
         start.load(model)
     learned = data.before | checked.learned(record.exposures)
     return replace(Job.load(record, model, collection, device), learned=learned).checked()
+
+
+def _with_clusters(settings: Settings[Any], trial: Job) -> Settings[Any]:
+    with torch.no_grad(), seeded(0):
+        count = count_clusters(cast(Any, trial.model).likeness(trial.train.sample(MOST_COUNTED)))
+    log.info("The images fall into %d clusters.", count)
+    return updated(settings, {"model": {"clusters": count}})
 
 
 def warn_of_faults(checked: Checked, *, of_labels: bool) -> None:

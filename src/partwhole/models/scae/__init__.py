@@ -6,6 +6,7 @@ from typing import Any, Literal
 from partwhole.bounds import Amount, AmountOrZero, Count, CountOrZero
 from partwhole.errors import SettingError
 from partwhole.models import System
+from partwhole.models.shared.configs import EncoderConfig, is_named
 from partwhole.optim import Recipe, Schedule
 from partwhole.settings import DataSettings, Settings
 
@@ -19,6 +20,9 @@ FOR_PARTS = Recipe(
     least_steps=600,
     most_steps=8000,
 )
+ON_FEATURES = replace(
+    FOR_PARTS, optimizer="adamw", boosted=("templates",), usual_epochs=10, most_steps=2000
+)
 FOR_POINTS = Recipe(
     weight_decay=0.01, clip=10, muon_layers=("linear",), least_steps=10_000, most_steps=10_000
 )
@@ -28,8 +32,8 @@ FOR_POINTS = Recipe(
 class PartConfig:
     """The network."""
 
-    clusters: Count = 10
-    """How many kinds of image to look for."""
+    clusters: Count | Literal["auto"] = 10
+    """How many kinds of image to look for. auto counts them, up to 30."""
     parts: Count = 16
     """Part capsules, each with a template."""
     template_size: Count | None = None
@@ -57,8 +61,20 @@ class PartConfig:
 
 
 @dataclass(frozen=True)
-class StackConfig(PartConfig):
+class StackConfig(EncoderConfig, PartConfig):
     """The network."""
+
+    of_scratch = (
+        "template_size",
+        "part_features",
+        "margin",
+        "stem",
+        "pixel_std",
+        "sobel",
+        "coupled",
+        "masking",
+        "recipe",
+    )
 
     objects: Count | None = None
     """Object capsules. By default 3.2 for each cluster, and at least 32."""
@@ -74,14 +90,19 @@ class StackConfig(PartConfig):
     """The weight of the agreement loss, which the paper does not have."""
     temperature: Amount = 0.5
     """Its temperature. A lower one splits kinds of image into finer styles."""
-    neighbours: CountOrZero = 5
-    """Agree with one of this many nearest images. With 0, only with a warped copy."""
+    neighbours: CountOrZero | None = None
+    """Agree with one of this many nearest images: by default 5, or 150 on an encoder. With 0, only
+    with a warped copy."""
     refresh: tuple[Amount, ...] = ()
     """Shares of the budget at which neighbours are found again, from pixels and presences."""
 
     def __post_init__(self) -> None:
         if len(self.sparsity_weights) != 4:
             raise SettingError(f"sparsity-weights takes 4 numbers, not {self.sparsity_weights}.")
+
+    @property
+    def training(self) -> Recipe:
+        return ON_FEATURES if is_named(self.encoder) else super().training
 
 
 @dataclass(frozen=True)
@@ -164,10 +185,12 @@ CCAE_PRESETS = {
     "official": _PUBLISHED_CCAE,
 }
 
+ON_PHOTOS = "partwhole.models.scae.photos:PhotoStack"
 SCAE = System(
     "Find parts, objects and clusters in images, without labels.",
     SCAE_PRESETS,
     "partwhole.models.scae.stack:StackedAutoencoder",
+    variant=lambda config: ON_PHOTOS if is_named(config.encoder) else None,
 )
 PCAE = System(
     "Find parts in images, without labels: the lower half of scae.",

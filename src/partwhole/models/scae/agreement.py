@@ -3,6 +3,8 @@
 This is partwhole's addition to SCAE. It is no part of the published method.
 """
 
+from collections.abc import Iterable, Sequence
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -10,7 +12,7 @@ from torch import Tensor
 from partwhole.data import Batch, Source
 from partwhole.evaluation.neighbours import cosine_neighbours
 
-PIXEL_COMPONENTS = 50
+COMPONENTS, MOST_FITTED = 50, 6000
 LARGEST_SIDE = 32
 NEIGHBOUR_SHARE = 0.8
 
@@ -22,11 +24,15 @@ def pixel_features(source: Source) -> Float[Tensor, "items components"]:
         size = [min(side, LARGEST_SIDE) for side in images.shape[2:]]
         return torch.nn.functional.adaptive_avg_pool2d(images, (size[0], size[1])).flatten(1)
 
-    sample = torch.cat([pixels(batch.inputs) for batch in source.sample(6000).batches(1000)])
-    mean = sample.mean(0)
-    axes = torch.svd_lowrank(sample - mean, min(PIXEL_COMPONENTS + 20, *sample.shape), niter=3)[2]
-    axes = axes[:, :PIXEL_COMPONENTS]
-    return torch.cat([(pixels(batch.inputs) - mean) @ axes for batch in source.batches(1000)])
+    sample = [pixels(batch.inputs) for batch in source.sample(MOST_FITTED).batches(1000)]
+    return principal_components(sample, (pixels(batch.inputs) for batch in source.batches(1000)))
+
+
+def principal_components(sample: Sequence[Tensor], blocks: Iterable[Tensor]) -> Tensor:
+    """The rows of these blocks along the leading axes of the sample's."""
+    mean = (rows := torch.cat([*sample])).mean(0)
+    axes = torch.svd_lowrank(rows - mean, min(COMPONENTS + 20, *rows.shape), niter=3)[2]
+    return torch.cat([(block - mean) @ axes[:, :COMPONENTS] for block in blocks])
 
 
 def find_partners(features: Float[Tensor, "items dim"], count: int, clusters: int) -> Tensor:

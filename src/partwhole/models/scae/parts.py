@@ -11,19 +11,18 @@ from torch import Tensor, nn
 
 from partwhole.data import Batch, Source
 from partwhole.errors import SettingError
-from partwhole.figures import Figure, Trees, trees
-from partwhole.figures.parses import Parse, objects_of, parts_of
+from partwhole.figures import Figure, trees
 from partwhole.geometry import pixel_grid, pose_map
 from partwhole.models.base import Later, Task
-from partwhole.models.clusterer import Clusterer
 from partwhole.models.scae import PartConfig, pictures
+from partwhole.models.scae.agreement import pixel_features
+from partwhole.models.scae.base import Autoencoder
 from partwhole.models.scae.canvas import Images, has_light_background, on_canvas, sobel_edges
 from partwhole.models.scae.published import initialise_as_published
 from partwhole.nn import AttentionPooling, Parts, Stem, TemplateDecoder
 from partwhole.nn.stem import halvings
 from partwhole.nn.votes import noisy
 from partwhole.ops import Backend
-from partwhole.tasks import Inference
 from partwhole.tasks.cluster import Cluster
 
 LEAST_USE, IDLE_WEIGHT, PART_DROPOUT = 0.5, 100, 0.1
@@ -63,7 +62,7 @@ class PartEncoder(nn.Module):
         return Parts(pose_map(raw_pose, gains=not self.fast), presence, features)
 
 
-class PartAutoencoder(Clusterer):
+class PartAutoencoder(Autoencoder):
     """Its embedding is each part's presence, and its pose weighted by that presence."""
 
     config: PartConfig
@@ -84,11 +83,11 @@ class PartAutoencoder(Clusterer):
     def __init__(self, config: PartConfig, task: Cluster, embedding_dim: int | None = None) -> None:
         fast = config.recipe == "fast"
         dim = embedding_dim or 7 * config.parts
-        super().__init__(config, task, config.clusters, dim, cosine=fast)
+        super().__init__(config, task, int(config.clusters), dim, cosine=fast)
         assert config.template_size is not None
         channels, height, width = task.image_shape
         self.canvas = height + 2 * config.margin, width + 2 * config.margin
-        self.spans_batch = config.recipe == "fast"
+        self.margin, self.spans_batch = config.margin, fast
         self.encoder = PartEncoder(config, channels, self.canvas, task.backend)
         self.decoder = TemplateDecoder(
             config.parts,
@@ -157,36 +156,12 @@ class PartAutoencoder(Clusterer):
         image = self.image_loss(canvases, parts)
         return {"loss": self.config.image_weight * image + IDLE_WEIGHT * idleness, "image": image}
 
-    def embed(self, images: Images) -> Tensor:
-        return self.describe(self.see(images)[1])
-
     def describe(self, parts: Parts) -> Tensor:
         described = F.pad(parts.pose.flatten(2), (1, 0), value=1.0)
         return (parts.presence[..., None] * described).flatten(1)
 
-    def assess(self, inputs: Images) -> Inference:
-        canvases, parts = self.see(inputs)
-        return self.assigned(self.describe(parts))._replace(
-            losses=self.image_loss(canvases, parts, each=True)
-        )
-
-    def explain(self, parts: Parts) -> tuple[Tensor, Tensor, Tensor]:
-        """Object poses and presences, and each part's owner or -1. Parts alone have no objects."""
-        owners = torch.full_like(parts.presence, -1, dtype=torch.long)
-        return parts.pose[:, :0], parts.presence[:, :0], owners
-
-    def parse(self, source: Source) -> Iterator[Parse]:
-        sides = self.task.image_shape[:0:-1]  # Poses leave the canvas for the image, x first.
-        scale = torch.tensor([[(n + 2 * self.config.margin - 1) / max(n - 1, 1)] for n in sides])
-        for batch in source.batches():
-            parts = self.see(batch.inputs)[1]
-            columns = (t.cpu() for t in (batch.indices, *parts[:2], *self.explain(parts)))
-            for index, pose, presence, object_pose, object_presence, owners in zip(
-                *columns, strict=True
-            ):
-                found = parts_of(scale * pose, presence, owners)
-                objects = objects_of(scale * object_pose, object_presence, found)
-                yield Parse(source.ids[int(index)], objects, found)
+    def likeness(self, source: Source) -> Tensor:
+        return pixel_features(source)
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         canvases, parts = self.see(next(source.sample(256).batches(256)).inputs)
@@ -196,15 +171,5 @@ class PartAutoencoder(Clusterer):
         if self.config.sobel or self.inverted:
             seen.append(("target", self.target(canvases[:14])))
         yield pictures.reconstructions(self.decoder, few, self.explain(few)[2], seen)
-        yield self._trees(source.sample(12), trees.ovals(templates.images))
-
-    def _trees(self, source: Source, shapes: Tensor) -> Trees:
-        images, found = source.inputs(), []
-        for at, parse in enumerate(self.parse(source)):
-            found.append(trees.parsed(source.name_of(at), images[at], shapes, parse))
-        return Trees(
-            "Parts and wholes",
-            "Each oval is the stroke of a template, at its pose. Point at an object to light "
-            "the parts that it explains.",
-            found,
-        )
+        shapes = trees.ovals(templates.images)
+        yield self.trees(source.sample(12), shapes, "the stroke of a template, at its pose")

@@ -2,11 +2,15 @@
 
 import torch
 import torch.nn.functional as F
+from jaxtyping import Float
 from torch import Tensor
 
+from partwhole.data import Source
 from partwhole.data.drawing import palette
 from partwhole.figures import Gallery, Sheet
 from partwhole.nn import Parts, TemplateDecoder
+
+MOST_SEARCHED, THUMBNAIL = 256, 64
 
 
 def templates(decoder: TemplateDecoder, parts: Parts) -> Gallery:
@@ -48,3 +52,43 @@ def reconstructions(
             " The last row colours it by the object that owns the part, or grey if none does."
         )
     return Sheet("Reconstructions", caption, rows)
+
+
+def _spread_over(shares: Tensor, images: Tensor) -> Tensor:
+    return F.interpolate(shares, images.shape[2:], mode="bilinear")
+
+
+def what_parts_find(
+    source: Source, shares: Float[Tensor, "items parts rows columns"], fits: Tensor
+) -> Sheet:
+    """The images that fit each part best, faded wherever it is not."""
+    rows = []
+    for part, best in enumerate(fits.amax(1).topk(min(8, len(source)), 0).indices.T):
+        images = _visible(source.inputs(best))
+        lit = _spread_over(shares[best, part, None], images)
+        rows.append((f"part {part}", images.lerp(torch.ones_like(images), 0.85 * (1 - lit))))
+    caption = "Each row has the images where a part is found most surely, faded where it is not."
+    return Sheet("What each part finds", caption, rows)
+
+
+def regions(
+    images: Tensor, shares: Float[Tensor, "items parts rows columns"], owners: Tensor
+) -> Sheet:
+    winners = _spread_over(shares, images := _visible(images)).argmax(1)
+
+    def tinted(indices: Tensor) -> Tensor:
+        return palette(indices).movedim(-1, 1) * (0.35 + 0.65 * images.mean(1, keepdim=True))
+
+    by_object = owners.gather(1, winners.flatten(1)).view_as(winners)
+    return Sheet(
+        "Regions",
+        "Each place is coloured by its part, and then by the object that owns that part.",
+        [("input", images), ("by part", tinted(winners)), ("by object", tinted(by_object))],
+    )
+
+
+def _visible(images: Tensor) -> Tensor:
+    """At the size of a thumbnail, whether they were larger or smaller."""
+    scale = THUMBNAIL / max(images.shape[2:])
+    size = [max(round(scale * side), 1) for side in images.shape[2:]]
+    return F.interpolate(images, size, mode="bilinear", antialias=True)
