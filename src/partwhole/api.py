@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from partwhole.data.cache import data_home
 from partwhole.datasets import Data
 from partwhole.distributed import is_follower
+from partwhole.errors import SettingError
 from partwhole.files import PathLike, require_new
 from partwhole.inspection import inspect_data
-from partwhole.models import find_system, model_names
+from partwhole.models import OWN, find_system, model_names
 from partwhole.ops import kernel_level
 from partwhole.runs.folder import RunFolder
 from partwhole.runs.locating import bundled_runs, find_run
@@ -28,7 +30,7 @@ __all__ = ["Run", "info", "inspect", "load", "resume", "train"]
 
 
 def train(
-    model: str,
+    model: str | nn.Module,
     data: Data,
     *,
     out: PathLike | None = None,
@@ -42,7 +44,8 @@ def train(
     """Train a model, and return the run.
 
     Args:
-        model: A model's name, such as "capsnet".
+        model: A model's name, such as "capsnet", or any module that takes a batch to a score for
+            each class. The run trains a copy of it, which is `run.model.network`.
         data: A folder, a table, an .npz file, a data set's name, arrays `(x, y)` or a Dataset.
         out: The run's folder, which must be new or empty. By default, a new one in `runs/`.
         preset: "default", or a published recipe such as "paper".
@@ -55,18 +58,22 @@ def train(
             `seed`, `device`, `devices`, `accumulate`, `precision`, `backend`, `log_every` and
             `tensorboard`.
     """
-    system = find_system(model)
+    if not isinstance(model, str | nn.Module) or model == OWN:
+        raise SettingError(
+            f"The model must be a name or an nn.Module that is built, not {model!r}."
+        )
+    name, module = (model.lower(), None) if isinstance(model, str) else (OWN, model)
+    system = find_system(name)
     chosen = updated(updated(system.preset(preset), as_config(config)), settings)
     device = usable_device(chosen)
     if is_follower():
-        return follow(chosen, data, device)
+        return follow(chosen, data, device, module)
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if folder:
         folder.require_free()
-    job = plan(model.lower(), preset.lower(), chosen, data, device, with_test=test)
-    folder = folder or RunFolder.unused(
-        f"{model.lower()}-{Path(job.record.location or 'data').stem}"
-    )
+    job = plan(name, preset.lower(), chosen, data, device, with_test=test, module=module)
+    called = name if module is None else type(module).__name__.lower()
+    folder = folder or RunFolder.unused(f"{called}-{Path(job.record.location or 'data').stem}")
     return begin(folder, job, report=report, quiet=quiet)
 
 
@@ -84,14 +91,16 @@ def resume(
     minutes: float | None = None,
     data: Data = None,
     devices: int | None = None,
+    module: nn.Module | None = None,
     report: bool = True,
     quiet: bool = False,
 ) -> Run:
     """Continue a run that was stopped, or extend one to a larger total budget.
 
-    `data` is needed only if the run's data has moved, or was in memory.
+    `data` is needed only if the run's data has moved, or was in memory, and `module` only if
+    the run is of your own.
     """
-    folder = RunFolder(Path(run).expanduser())
+    folder = RunFolder(Path(run).expanduser(), module=module)
     record = folder.read_record()
     changed = {"epochs": epochs, "steps": steps, "minutes": minutes, "devices": devices}
     given = {name: amount for name, amount in changed.items() if amount is not None}
@@ -117,12 +126,13 @@ def inspect(
     return inspect_data(data, given.data, given.seed, page)
 
 
-def load(run: PathLike, *, device: str = "cpu") -> Run:
+def load(run: PathLike, *, device: str = "cpu", module: nn.Module | None = None) -> Run:
     """Open a run: a folder, a bundled run such as "capsnet-mnist", or "hf://OWNER/NAME".
 
-    Its run.json and model.safetensors are enough to predict.
+    Its run.json and model.safetensors are enough to predict. A run of your own `module` stores no
+    code, so it needs one like it again, and puts its weights in a copy.
     """
-    return Run(find_run(os.fspath(run)), find_device(device))
+    return Run(replace(find_run(os.fspath(run)), module=module), find_device(device))
 
 
 def info() -> dict[str, Any]:

@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from partwhole.errors import unknown
 from partwhole.settings import Settings
@@ -66,6 +66,10 @@ _systems: dict[str, System | str] = {
 }
 
 
+OWN = "nn.Module"
+"""What a run calls a network that was passed from Python. It is no name to train by."""
+
+
 def register(name: str, system: System) -> None:
     """Add a model. A package can do the same with an entry point in "partwhole.models"."""
     _systems[name.lower()] = system
@@ -80,6 +84,8 @@ def model_names() -> list[str]:
 
 
 def find_system(name: str) -> System:
+    if name == OWN:
+        return cast(System, pkgutil.resolve_name("partwhole.models.own:SYSTEM"))
     if (system := _systems.get(name.lower()) or _known().get(name.lower())) is None:
         raise unknown("model", name, model_names())
     return pkgutil.resolve_name(system) if isinstance(system, str) else system

@@ -8,7 +8,7 @@ from typing import Any
 
 from partwhole.evaluation.summary import remarks, shown_metrics
 from partwhole.files import write_file
-from partwhole.models import find_system
+from partwhole.models import OWN, find_system
 from partwhole.report import Subject
 
 MOST_LABELS = 100
@@ -33,6 +33,7 @@ def _card(run: Subject, evaluation: Mapping[str, Any] | None) -> str:
     """Users' words stand only in an indented block, where Markdown keeps them as text."""
     split, budget = run.split, f" for {run.settings.told_budget}" * bool(run.parameters)
     size = f"has {run.parameters:,} parameters and " * bool(run.parameters)
+    own = ", module=module" * (run.name == OWN)
     lines = [
         *("---", "library_name: partwhole", f"tags: [{json.dumps(run.name)}]", "---", ""),
         *(f"# {run.name}", "", find_system(run.name).summary, ""),
@@ -44,7 +45,7 @@ def _card(run: Subject, evaluation: Mapping[str, Any] | None) -> str:
             "```python",
             "import partwhole as pw",
             "",
-            'run = pw.load("hf://OWNER/NAME")  # Or this folder.',
+            f'run = pw.load("hf://OWNER/NAME"{own})  # Or this folder.',
         ),
         *(f"run.{'predict' if run.model.task.labels else 'embed'}(inputs)", "```", ""),
     ]

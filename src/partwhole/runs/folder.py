@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,10 +13,11 @@ import safetensors
 import safetensors.torch
 import torch
 from filelock import FileLock, Timeout
-from torch import Tensor
+from torch import Tensor, nn
 
 from partwhole.errors import RunError
 from partwhole.files import unused_path, write_file
+from partwhole.models import OWN
 from partwhole.models.base import Model
 from partwhole.runs.migrations import stored_threshold
 from partwhole.runs.record import Record
@@ -34,6 +36,9 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    uses = Counter(tensor.untyped_storage().data_ptr() for tensor in plain.values())
+    for name, tensor in plain.items():  # safetensors refuses weights that are tied.
+        plain[name] = tensor.clone() if uses[tensor.untyped_storage().data_ptr()] > 1 else tensor
     metadata = {"notes": json.dumps(notes), "crc32": _checksum(plain)}
     write_file(path, safetensors.torch.save(plain, metadata))
 
@@ -56,6 +61,8 @@ class RunFolder:
     path: Path
     borrowed: str | None = None
     """The name of a run that is bundled, or from the Hub. Nothing is written in its folder."""
+    module: nn.Module | None = None
+    """The network of a run that was trained on one of the user's own."""
 
     @property
     def record(self) -> Path:
@@ -152,10 +159,18 @@ class RunFolder:
             fault = "has no run.json" if self.path.exists() else "does not exist"
             raise RunError(f"{self.path} {fault}. Give a folder that `partwhole train` made.")
         try:
-            return Record.from_json(self.record.read_bytes())
+            record = Record.from_json(self.record.read_bytes())
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise RunError(f"Cannot open {self.record}: {reason}.") from error
+        if record.model == OWN and self.module is None:
+            raise RunError(
+                f"{self.path} holds the weights of your own module, but not its code.\n"
+                "In Python, give pw.load or pw.resume one like it, as module=..."
+            )
+        if record.model != OWN and self.module is not None:
+            raise RunError(f"{self.path} is a run of {record.model}. Leave out module.")
+        return replace(record, module=self.module)
 
     def load_weights(self, model: Model) -> int | None:
         """Put the weights to use into `model`, and return the step that they come from."""
@@ -170,6 +185,8 @@ class RunFolder:
                 {n: t for n, t in tensors.items() if not n.startswith(f"{FITTED}/")}
             )
         except RuntimeError as error:
+            if self.module is not None:
+                raise RunError(f"The module is not like that of {self.path}. {error}") from error
             raise RunError(
                 f"{self.weights} does not fit the model in {self.record}. Restore both together."
             ) from error

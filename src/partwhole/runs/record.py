@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from itertools import groupby
 from platform import python_version
 from typing import Any
+
+from torch import nn
 
 from partwhole.data import Array, Collection, Kind, Split
 from partwhole.data.checks import Checked, check_data
@@ -38,6 +40,8 @@ class Record:
     versions: dict[str, str]
     skipped: list[str]
     """The digests of the files that could not be read, and were left out."""
+    module: nn.Module | None = field(default=None, compare=False, repr=False)
+    """The user's own network, which is never stored."""
 
     @property
     def classes(self) -> list[str]:
@@ -55,8 +59,9 @@ class Record:
     def build_model(self, backend: Backend) -> Model:
         """The untrained model, with the initial weights that the seed gives."""
         model_class = find_system(self.model).model_class(self.settings.model)
+        own = [] if self.module is None else [self.module]
         with seeded(self.settings.seed):
-            return model_class(self.settings.model, replace(self.task, backend=backend))
+            return model_class(self.settings.model, replace(self.task, backend=backend), *own)
 
     def open(self, data: Data = None, reading: Mapping[str, Any] | None = None) -> Collection:
         """List `data`, or else the run's own, as training did but for the settings in `reading`."""

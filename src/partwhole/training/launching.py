@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from partwhole.datasets import Data
 from partwhole.distributed import is_follower, require_devices, together
@@ -40,6 +41,7 @@ def usable_device(settings: Settings[Any]) -> torch.device:
 
 def begin(folder: RunFolder, job: Job, *, report: bool, quiet: bool) -> Run:
     """Train a job that has been checked, in a folder that is free."""
+    folder = replace(folder, module=job.record.module)
     with folder.claimed():
         write_manifest(folder.manifest, job.collection)
         write_learned(folder, job.learned)
@@ -50,7 +52,7 @@ def begin(folder: RunFolder, job: Job, *, report: bool, quiet: bool) -> Run:
 def go_on(folder: RunFolder, record: Record, data: Data, *, report: bool, quiet: bool) -> Run:
     device = usable_device(record.settings)
     if is_follower():
-        return follow(record.settings, data, device)
+        return follow(record.settings, data, device, folder.module)
     with folder.locked():
         job = _reopened(folder, record, data, device)
         if not folder.checkpoint.exists():
@@ -101,10 +103,12 @@ def _lead(folder: RunFolder, job: Job, quiet: bool) -> None:
             log.warning(doubt)
 
 
-def follow(settings: Settings[Any], data: Data, device: torch.device) -> Run:
+def follow(
+    settings: Settings[Any], data: Data, device: torch.device, module: nn.Module | None
+) -> Run:
     """Train beside the leading process, which plans the run and alone writes to its folder."""
     with together(device, settings.devices, settings.precision) as (fabric, processes):
-        folder = RunFolder(Path(processes.text("")))
+        folder = RunFolder(Path(processes.text("")), module=module)
         record = folder.read_record()
         budget = settings.budget or record.settings.budget
         record = replace(record, settings=updated(record.settings, budget))

@@ -2,10 +2,12 @@
 
 import os
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import torch
+from torch import nn
 
 from partwhole.data import Collection, Source, Split
 from partwhole.data.checks import Checked, check_data
@@ -21,17 +23,18 @@ from partwhole.extras import require_extra
 from partwhole.machine import gigabytes, without_collecting
 from partwhole.models import System, find_system, model_names
 from partwhole.models.base import Model
+from partwhole.models.own.model import meaning_of_scores, require_scores
 from partwhole.optim.following import set_training
 from partwhole.runs.learned import inherited
 from partwhole.runs.record import Record, package_versions
-from partwhole.seeding import seeded
+from partwhole.seeding import CPU, seeded
 from partwhole.settings import Settings, updated
 from partwhole.training.encoders import with_encoder
 from partwhole.training.footprint import build_within_memory, require_fit
 from partwhole.training.sampling import steps_per_epoch
 from partwhole.training.transfer import find_start
 
-MOST_COUNTED = 3000
+MOST_COUNTED, ITEMS_TRIED = 3000, 5
 
 
 @dataclass(frozen=True)
@@ -155,6 +158,7 @@ def plan(
     device: torch.device,
     *,
     with_test: bool = True,
+    module: nn.Module | None = None,
 ) -> Job:
     system, start = find_system(name), find_start(settings)
     settings = start.suit(settings)
@@ -179,13 +183,19 @@ def plan(
         ),
     )
     followed: dict[str, Any] = {"data": dict(collection.settled)}
+    if module is not None:
+        some = Source.load(collection.subset(split.train[:ITEMS_TRIED]), kind, CPU)
+        with seeded(settings.seed):
+            require_scores(module := deepcopy(module).cpu(), some, len(task.classes))
+            scores = settings.model.scores or meaning_of_scores(module, some.inputs())
+        followed["model"] = {"scores": scores}
     if task.needs_labels and settings.data.balance is None:
         followed["data"]["balance"] = kind.usual_balance if preset == "default" else "none"
     if not settings.budget:
         epoch = steps_per_epoch(len(split.train), settings.batch_size)
         followed["steps"] = settings.recipe.default_steps(epoch)
     origin = collection.location, collection.fingerprint, split, package_versions(), checked.skipped
-    record = Record(name, preset, updated(settings, followed), task, *origin)
+    record = Record(name, preset, updated(settings, followed), task, *origin, module)
     model = build_within_memory(lambda: record.build_model(settings.backend), kind)
     with seeded(0):
         start.load(model)
