@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from samples import shapes, write_folder
+from samples import ENCODERS, shapes, write_folder
 
 import partwhole as pw
 from partwhole.ops import backends
+from partwhole.training.encoders import OFFERS
 
 # `make sanitize` points this at its own build, whose every width runs on any machine.
 SANITIZED = os.environ.get("PARTWHOLE_TEST_KERNELS")
@@ -23,6 +24,13 @@ def isolated(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setenv("PARTWHOLE_DATA", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def small_encoders(monkeypatch):
+    """No default fetches anything: photographs get a very small DINOv2, and texts ./bert."""
+    for kind, name in ("images", str(ENCODERS / "dinov2")), ("texts", "./bert"):
+        monkeypatch.setitem(OFFERS, kind, OFFERS[kind]._replace(name=name))
 
 
 @pytest.fixture(

@@ -206,3 +206,30 @@ def write_dicom(path, pixels, kind="MONOCHROME2", bits=12, **tags):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     dataset.save_as(path, enforce_file_format=True)
     return Path(path)
+
+
+def photos(count, side=32, seed=0, classes=3):
+    """Shaded colour images, whose class is their tint, and their names."""
+    random = np.random.default_rng(seed)
+    coarse = random.integers(0, 150, (count, 3, 3, 3), np.uint8)
+    tints = np.array([[100, 0, 0], [0, 100, 0], [0, 0, 100], [100, 100, 0], [0, 100, 100]], "u1")
+    coarse = coarse // 3 + coarse[..., :1] // 2 + tints[np.arange(count) % classes, None, None]
+    larger = [Image.fromarray(image).resize((side, side), Image.BICUBIC) for image in coarse]
+    names = np.array(["red", "green", "blue", "yellow", "cyan"])
+    return np.array(larger), names[np.arange(count) % classes]
+
+
+def write_bert(folder, words=("cat", "rain", "bread", "the"), layers=2):
+    """A very small text encoder, with random weights."""
+    import transformers
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    tokenizer = transformers.BertTokenizer(vocab={word: at for at, word in enumerate(words)})
+    tokenizer.backend_tokenizer.enable_padding(length=12)  # As MiniLM's does.
+    tokenizer.save_pretrained(folder)
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8}
+    config = transformers.BertConfig(
+        vocab_size=len(words), max_position_embeddings=16, num_hidden_layers=layers, **sizes
+    )
+    (bert := transformers.BertModel(config)).save_pretrained(folder)
+    return bert.eval()

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from samples import sentences, train_tiny
+from samples import sentences, train_tiny, write_bert
 from tokenizers import Tokenizer
 from torch.testing import assert_close
 
@@ -128,22 +128,7 @@ def test_held_out_words_are_not_in_the_vocabulary_and_long_texts_are_told(caplog
 
 
 def test_a_pretrained_encoder_is_stored_whole(monkeypatch):
-    import transformers
-
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "cat", "rain", "bread", "the"]
-    tokenizer = transformers.BertTokenizer(vocab={word: at for at, word in enumerate(words)})
-    tokenizer.backend_tokenizer.enable_padding(length=12)  # As MiniLM's does.
-    tokenizer.save_pretrained("bert")
-    sizes = {
-        "hidden_size": 8,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "intermediate_size": 8,
-    }
-    bert = transformers.BertModel(
-        transformers.BertConfig(vocab_size=9, max_position_embeddings=16, **sizes)
-    )
-    bert.save_pretrained("bert")
+    bert = write_bert("bert")
     run = train_tiny(
         "text-capsnet", model={"encoder": str(Path("bert").resolve()), "encoder_rate": 0}
     )

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from partwhole.data.cache import ITEMS_AT_ONCE, Cache
 from partwhole.data.collection import Collection
 from partwhole.data.source import Source
-from partwhole.nn.frozen import FeatureEncoder, as_features
+from partwhole.nn.frozen import FeatureEncoder, Features
 
 HELD, ITEMS_IN_A_PASS = "features", 16
 
@@ -46,7 +46,7 @@ class Encoded:
             found |= self._fetched(missing)
             if self.keeps:
                 self.collection.decoded.setdefault(HELD, {}).update(found)
-        return as_features(pad_sequence([found[key] for key in keys], batch_first=True))
+        return pad_sequence([found[key] for key in keys], batch_first=True).as_subclass(Features)
 
     def _fetched(self, places: dict[bytes, int]) -> dict[bytes, Tensor]:
         if not (self.encoder.is_costly and (origin := self.collection.origin)):

@@ -9,7 +9,8 @@ from torch import Tensor
 from partwhole.evaluation.neighbours import cosine_neighbours
 
 SHUFFLES = 50
-NEIGHBOURS, FEWEST_NEIGHBOURS, MOST_CLUSTERS = 0.03, 8, 30
+NEIGHBOURS, FEWEST_NEIGHBOURS, MOST_CLUSTERS = 0.035, 8, 30
+SMALL_EIGENVALUE = 0.07
 
 
 def kmeans(
@@ -30,7 +31,8 @@ def kmeans(
 def count_clusters(features: Float[Tensor, "items dim"]) -> int:
     """The number before the widest gap in the spectrum of the graph of cosine neighbours.
 
-    Each cluster gives that graph's Laplacian an eigenvalue near zero (von Luxburg, 2007).
+    Each cluster gives that graph's Laplacian an eigenvalue near zero (von Luxburg, 2007). Gaps
+    count in proportion to the eigenvalues, since styles within a cluster leave later ones.
     """
     count = len(features)
     each = max(round(NEIGHBOURS * count), min(FEWEST_NEIGHBOURS, count // 4), 1)
@@ -38,8 +40,8 @@ def count_clusters(features: Float[Tensor, "items dim"]) -> int:
         return max(most, 1)
     links = torch.zeros(count, count).scatter_(1, cosine_neighbours(features, each).cpu(), 1)
     scales = (links := links + links.T).sum(1).rsqrt()
-    leading = torch.linalg.eigvalsh(scales[:, None] * links * scales).flip(0)[1 : most + 1]
-    return 2 + int(leading.diff().argmin())
+    least = 1 - torch.linalg.eigvalsh(scales[:, None] * links * scales).flip(0)[1 : most + 1]
+    return 2 + int((least.diff() / (least[1:] + SMALL_EIGENVALUE)).argmax())
 
 
 def contingency(

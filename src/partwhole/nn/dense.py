@@ -6,16 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-FEWEST_ROWS = 32
+FEWEST_VALUES = 2**15
 
 
 def dense(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear`. On a CPU it is a convolution, whose library is twice as fast on AMD's."""
     is_plain = torch.compiler.is_compiling() or not tokens.is_cpu
-    if is_plain or tokens.shape[:-1].numel() < FEWEST_ROWS:
+    if is_plain or tokens.numel() < FEWEST_VALUES:
         return F.linear(tokens, weight, bias)
     column = tokens.reshape(1, -1, 1, tokens.shape[-1]).permute(0, 3, 1, 2)
-    mapped = F.conv2d(column, weight[:, :, None, None], bias)
+    # A dilation changes nothing here, but that torch then takes oneDNN on one thread too.
+    mapped = F.conv2d(column, weight[:, :, None, None], bias, dilation=2)
     return mapped.permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], -1)
 
 

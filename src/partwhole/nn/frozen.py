@@ -17,10 +17,6 @@ class Features(Tensor):
     """What an encoder has made already. Given to it as inputs, they come out as they are."""
 
 
-def as_features(rows: Rows) -> Tensor:
-    return rows.as_subclass(Features)
-
-
 class FeatureEncoder(nn.Module, ABC):
     """Gives each input a few rows of features. Where their number varies, zeros pad them."""
 

@@ -42,10 +42,15 @@ class Autoencoder(Clusterer):
     def embed(self, images: Tensor) -> Tensor:
         return self.describe(self.see(images)[1])
 
+    def inferred(self, parts: Parts) -> Inference:
+        return self.assigned(self.describe(parts))
+
+    def infer(self, inputs: Tensor) -> Inference:
+        return self.inferred(self.see(inputs)[1])
+
     def assess(self, inputs: Tensor) -> Inference:
         seen, parts = self.see(inputs)
-        losses = self.image_loss(seen, parts, each=True)
-        return self.assigned(self.describe(parts))._replace(losses=losses)
+        return self.inferred(parts)._replace(losses=self.image_loss(seen, parts, each=True))
 
     def explain(self, parts: Parts) -> tuple[Tensor, Tensor, Tensor]:
         """Object poses and presences, and each part's owner or -1. Parts alone have no objects."""

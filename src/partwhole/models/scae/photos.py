@@ -1,7 +1,7 @@
 """The stack on a pretrained encoder's features, for photographs."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +19,7 @@ from partwhole.models.scae.objects import WithObjects, vote_decoder
 from partwhole.models.shared.encoded import fit_standardiser
 from partwhole.models.shared.photos import build_encoder
 from partwhole.nn import Objects, Parts
-from partwhole.nn.frozen import Standardiser, as_features
+from partwhole.nn.frozen import Standardiser
 from partwhole.tasks import Inference
 from partwhole.tasks.cluster import Cluster
 from partwhole.tasks.passes import progress
@@ -100,16 +100,8 @@ class PhotoStack(WithObjects):
         objects: Objects = self.object_decoder(self.object_encoder(parts.features[:, 0]))
         return objects
 
-    def _with_features(self, inputs: Tensor, infer: Callable[[Tensor], Inference]) -> Inference:
-        features = self.encoder(inputs)
-        summary = F.normalize(self.encoder.summary(features), dim=1)
-        return infer(as_features(features))._replace(features=summary)
-
-    def infer(self, inputs: Tensor) -> Inference:
-        return self._with_features(inputs, super().infer)
-
-    def assess(self, inputs: Tensor) -> Inference:
-        return self._with_features(inputs, super().assess)
+    def inferred(self, parts: Parts) -> Inference:
+        return super().inferred(parts)._replace(features=F.normalize(parts.features[:, 0], dim=1))
 
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         some = source.sample(pictures.MOST_SEARCHED)

@@ -12,6 +12,7 @@ from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import Classifier
 from partwhole.models.text import TextConfig
 from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder
+from partwhole.nn.dense import QuickLinear
 from partwhole.tasks.classify import Classify
 from partwhole.tasks.tag import Tag
 
@@ -34,7 +35,10 @@ class Phrases(nn.Module):
         self.size = size
         norm = nn.LayerNorm(config.filters) if normalised else nn.Identity()
         self.layers = nn.Sequential(
-            nn.Linear(size * width, config.filters), norm, nn.ReLU(), nn.Dropout(config.dropout / 2)
+            QuickLinear(size * width, config.filters),
+            norm,
+            nn.ReLU(),
+            nn.Dropout(config.dropout / 2),
         )
 
     def forward(self, vectors: Vectors) -> Vectors:
