@@ -1,6 +1,5 @@
 """Training on folders, through the command.
 
-python benchmarks/own_data.py splits FOLDER [FLAG ...]    capsnet on five splits
 python benchmarks/own_data.py scale                       10,000 files against 100,000
 python benchmarks/own_data.py large                       224 pixels in 200 classes
 python benchmarks/own_data.py kills                       20 kills against an unbroken run
@@ -19,7 +18,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-import partwhole as pw
+SCRATCH = "--model.encoder", "none"
 
 
 def start(*words):
@@ -43,27 +42,13 @@ def write_images(folder, count, side, classes):
     return folder
 
 
-def splits(scratch, folder, *flags):
-    accuracies = []
-    for seed in range(5):
-        assert (
-            start(
-                "train", "capsnet", folder, "--seed", seed, "--out", scratch / str(seed), *flags
-            ).wait()
-            == 0
-        )
-        accuracies.append(pw.load(scratch / str(seed)).evaluate()["accuracy"])
-        print(f"seed {seed}: {accuracies[-1]:.1%}", flush=True)
-    print(f"mean: {np.mean(accuracies):.1%}")
-
-
 def scale(scratch):
     """Images of 64 x 64 in colour, with nothing cached. The peak is of the whole command."""
     for count in 10_000, 100_000:
         folder, out = write_images(scratch / str(count), count, 64, 10), scratch / f"run-{count}"
         began, process = (
             time.monotonic(),
-            start("train", "capsnet", folder, "--steps", 1, "--out", out),
+            start("train", "capsnet", folder, *SCRATCH, "--steps", 1, "--out", out),
         )
         while not (out / "checkpoint" / "state.safetensors").exists():
             assert process.poll() is None
@@ -77,7 +62,16 @@ def scale(scratch):
 def large(scratch):
     folder = write_images(scratch / "data", 2000, 224, 200)
     process = start(
-        "train", "capsnet", folder, "--data.size", 224, "--steps", 5, "--out", scratch / "run"
+        "train",
+        "capsnet",
+        folder,
+        *SCRATCH,
+        "--data.size",
+        224,
+        "--steps",
+        5,
+        "--out",
+        scratch / "run",
     )
     print(f"{peak_gigabytes(process):.2f} GB")
 
@@ -120,5 +114,5 @@ def kills(scratch):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PARTWHOLE_DATA"] = f"{folder}/cache"
-        jobs = {"splits": splits, "scale": scale, "large": large, "kills": kills}
+        jobs = {"scale": scale, "large": large, "kills": kills}
         jobs[sys.argv[1]](Path(folder), *sys.argv[2:])

@@ -56,8 +56,10 @@ class PlainCNN(StackedAutoencoder):
             * pw.nn.agreement_loss(*views, self.config.temperature)
         }
 
-    def assess(self, inputs):
-        return self.infer(inputs)
+    def infer(self, inputs):
+        return self.assigned(self.embed(inputs))
+
+    assess = infer
 
 
 TRAINED = {
@@ -75,7 +77,7 @@ def trained(variant, data, minutes):
     model, settings = TRAINED[variant]
     with tempfile.TemporaryDirectory() as out:
         options = {"minutes": minutes, "out": out, "report": False, "quiet": True}
-        run = pw.train(model, data, config={"model": settings}, **options)
+        run = pw.train(model, data, config={"model": {"encoder": "none", **settings}}, **options)
         return run.evaluate() | {"steps": run.step}
 
 

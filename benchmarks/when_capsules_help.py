@@ -88,7 +88,7 @@ SETTINGS = {
     ),
     "few-labels": ("mnist-mini", {"steps": 200, "per_class": 10, "batch_size": 32}),
     "few-labels-still": ("mnist-mini", {"steps": 200, "per_class": 10, "batch_size": 32, **STILL}),
-    "questions": ("trec.csv", {"steps": 800, "models": ["text-capsnet"]}),
+    "questions": ("trec.csv", {"steps": 800, "models": ["text-capsnet:encoder=none"]}),
     "random-labels": (random_labels, {"steps": 100, "batch_size": 32}),
 }
 

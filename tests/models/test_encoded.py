@@ -195,6 +195,18 @@ def test_each_image_is_encoded_once_and_a_folders_are_kept(encoded):
     assert pw.load(second.path).evaluate() == first.evaluate() and encoded.total() <= 3
 
 
+def test_inputs_that_the_run_has_encoded_are_recalled_and_others_leave_no_trace(encoded):
+    (x, y), others = photos(40), write_folder(Path("e"), *photos(20, seed=1))
+    in_memory, run = train("capsnet", (x, y)), train("capsnet", write_folder(Path("d"), x, y))
+    run.evaluate(), encoded.clear()
+    recalled = pw.load(run.path).embed("d")
+    assert not encoded and np.allclose(recalled[0], run.embed("d/blue/2.png")[0], atol=1e-5)
+    encoded.clear(), in_memory.predict(x)
+    assert encoded.total() == len(in_memory.record.split.test)
+    encoded.clear(), run.predict(others), run.predict(others)
+    assert set(encoded.values()) == {2}
+
+
 def test_features_of_another_encoder_or_size_are_not_taken_from_the_cache(encoded):
     write_folder(Path("d"), *photos(30))
     train("capsnet", "d")

@@ -40,6 +40,10 @@ def data_home() -> Path:
     return Path(os.environ.get("PARTWHOLE_DATA") or pooch.os_cache("partwhole")).expanduser()
 
 
+def cache_path(location: str) -> Path:
+    return data_home() / "decoded" / f"{hashlib.sha256(os.fsencode(location)).hexdigest()[:16]}.db"
+
+
 @cache
 def _warn_once(message: str) -> None:
     log.warning(message)
@@ -55,8 +59,7 @@ class Cache:
 
     def __init__(self, location: str) -> None:
         self._database: sqlite3.Connection | None = None
-        name = hashlib.sha256(os.fsencode(location)).hexdigest()[:16]
-        path = data_home() / "decoded" / f"{name}.db"
+        path = cache_path(location)
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(0o600)
@@ -183,7 +186,7 @@ def decode_all(
 
 def tidy_cache(collection: Collection) -> None:
     """Forget the files that this data set no longer has, and the data sets that lie unused."""
-    if collection.origin and collection.has_files:
+    if collection.origin and cache_path(collection.origin).exists():
         with closing(Cache(collection.origin)) as own:
             own.keep_only(set(collection.digests))
     for path in data_home().glob("decoded/*.db"):

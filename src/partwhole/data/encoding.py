@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from partwhole.data.cache import ITEMS_AT_ONCE, Cache
+from partwhole.data.cache import ITEMS_AT_ONCE, Cache, cache_path
 from partwhole.data.collection import Collection
 from partwhole.data.source import Source
 from partwhole.nn.frozen import FeatureEncoder, Features
 
-HELD, ITEMS_IN_A_PASS = "features", 16
+ITEMS_IN_A_PASS = 16
+HELD, KNOWN = "features", "features of"
+"""In what a collection has decoded: features by their keys, and another data set that has some."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +51,14 @@ class Encoded:
         return pad_sequence([found[key] for key in keys], batch_first=True).as_subclass(Features)
 
     def _fetched(self, places: dict[bytes, int]) -> dict[bytes, Tensor]:
-        if not (self.encoder.is_costly and (origin := self.collection.origin)):
+        origin = self.collection.origin
+        if not (self.encoder.is_costly and (known := origin or self.collection.decoded.get(KNOWN))):
             return dict(zip(places, self._computed([*places.values()]), strict=True))
-        with closing(Cache(origin)) as cache:
+        with closing(Cache(known)) as cache:
             found = {key: torch.tensor(own[HELD]) for key, own in cache.read([*places]).items()}
             missing = [key for key in places if key not in found]
             fresh = dict(zip(missing, self._computed([places[k] for k in missing]), strict=True))
-            cache.write({key: {HELD: rows.numpy()} for key, rows in fresh.items()})
+            cache.write({key: {HELD: rows.numpy()} for key, rows in fresh.items() if origin})
         return found | fresh
 
     def _computed(self, places: Sequence[int]) -> list[Tensor]:
@@ -73,9 +76,19 @@ def encoded(source: Source, encoder: FeatureEncoder | None, *, keep: bool = Fals
     collection = source.collection
     if not (encoder and encoder.is_frozen) or collection is None:
         return source
-    if not (keep or collection.origin or HELD in collection.decoded):
+    if not (keep or collection.origin or collection.decoded.keys() & {HELD, KNOWN}):
         return source
     return source.holding(Encoded(source, collection, encoder, keep))
+
+
+def recall(inputs: Collection, own: Collection | None, location: str | None) -> None:
+    """Let many inputs find the features that a run's own data has. They add none to those."""
+    if len(inputs) < ITEMS_IN_A_PASS:
+        return
+    if own and HELD in own.decoded:
+        inputs.decoded[HELD] = own.decoded[HELD]
+    if location and cache_path(location).exists():
+        inputs.decoded[KNOWN] = location
 
 
 def encoded_ahead(source: Source, encoder: FeatureEncoder, report: Callable[[int], None]) -> Source:

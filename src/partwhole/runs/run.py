@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from partwhole.data import Array, Collection, Source
+from partwhole.data.encoding import recall
 from partwhole.data.leakage.groups import bundles, largest_within
 from partwhole.data.leakage.learned import Learned
 from partwhole.datasets import Data, open_inputs
@@ -22,6 +23,7 @@ from partwhole.evaluation.retrieval import nearest
 from partwhole.figures.parses import Parse
 from partwhole.files import PathLike, require_new, unused_path, write_file
 from partwhole.models.shared.encoders import encoder_of
+from partwhole.nn.frozen import frozen_encoder
 from partwhole.report import Subject
 from partwhole.runs.folder import RunFolder
 from partwhole.runs.holdout import Choosing
@@ -90,6 +92,8 @@ class Run:
         changed = {name: value for name, value in reading.items() if value is not None}
         settings = updated(own, changed) if changed else own
         collection = open_inputs(inputs, preprocessing, settings, self.record.classes)
+        if frozen_encoder(self.model):
+            recall(collection, self._collection, self.record.location)
         preprocessing = preprocessing.in_any_units() if any_units else preprocessing
         return Source.load(collection, preprocessing, self._device)
 
