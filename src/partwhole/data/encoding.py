@@ -1,6 +1,7 @@
 """Sources whose inputs are a frozen encoder's features, each computed once."""
 
 import hashlib
+import json
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class Encoded:
 
     @cached_property
     def _recipe(self) -> bytes:
-        read_as = ascii({**self.source.kind.stored(), "augment": None, "limits": None})
+        read_as = json.dumps({**self.source.kind.stored(), "augment": None, "limits": None})
         return hashlib.sha256(self.encoder.digest + read_as.encode()).digest()
 
     def __getitem__(self, indices: Tensor) -> Tensor:

@@ -99,8 +99,10 @@ class EncodedCapsNet(EncodedClassifier):
         outlines, about = trees.strip(given.shape[2]), "Each box is one dilation, finest first."
         if isinstance(self.encoder, PhotoEncoder):
             grid = trees.even_centres(self.encoder.grid, self.encoder.grid)
-            outlines = torch.cat([trees.strip(1), trees.cells(given[:, :, 1:], grid)[1]])
-            about = "Each cell is the capsules of its patches. The box is the encoder's summary."
+            given, outlines = trees.cells(given[:, :, 1:], grid)
+            about = (
+                "Each cell is its patches' capsules. The encoder's summary votes too, unseen here."
+            )
         names = [source.name_of(at) for at in examples.tolist()]
         rows = zip(
             names, self.task.kind.drawn(inputs), capsule_length(capsules), given, strict=True

@@ -34,8 +34,8 @@ class PartConfig:
 
     clusters: Count | Literal["auto"] = 10
     """How many kinds of image to look for. auto counts them, up to 30."""
-    parts: Count = 16
-    """Part capsules, each with a template."""
+    parts: Count | None = None
+    """Part capsules, each with a template. By default 16, or 32 on an encoder."""
     template_size: Count | None = None
     """A template's side, in texels. By default 11, or 14 for colour."""
     part_features: Count = 16
@@ -91,7 +91,7 @@ class StackConfig(EncoderConfig, PartConfig):
     temperature: Amount = 0.5
     """Its temperature. A lower one splits kinds of image into finer styles."""
     neighbours: CountOrZero | None = None
-    """Agree with one of this many nearest images: by default 5, or 150 on an encoder. With 0, only
+    """Agree with one of this many nearest images: by default 5, or 30 on an encoder. With 0, only
     with a warped copy."""
     refresh: tuple[Amount, ...] = ()
     """Shares of the budget at which neighbours are found again, from pixels and presences."""

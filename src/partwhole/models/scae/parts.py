@@ -35,7 +35,7 @@ class PartEncoder(nn.Module):
         self, config: PartConfig, channels: int, canvas: tuple[int, int], backend: Backend
     ) -> None:
         super().__init__()
-        assert config.stem is not None
+        assert config.stem and config.parts
         self.fast = config.recipe == "fast"
         self.stem = Stem(
             channels, config.stem, padded=self.fast, batch_norm=self.fast, backend=backend
@@ -73,6 +73,7 @@ class PartAutoencoder(Autoencoder):
         channels, height, width = task.image_shape
         canvas = height + 2 * config.margin, width + 2 * config.margin
         followed = {
+            "parts": 16,
             "template_size": 14 if channels == 3 else 11,
             "stem": ",".join([*halvings(*canvas), "3/2x32,3/2x48,3x48,3x64"]),
             "sobel": channels == 3 and config.recipe != "fast",
@@ -82,9 +83,9 @@ class PartAutoencoder(Autoencoder):
 
     def __init__(self, config: PartConfig, task: Cluster, embedding_dim: int | None = None) -> None:
         fast = config.recipe == "fast"
+        assert config.parts and config.template_size
         dim = embedding_dim or 7 * config.parts
         super().__init__(config, task, int(config.clusters), dim, cosine=fast)
-        assert config.template_size is not None
         channels, height, width = task.image_shape
         self.canvas = height + 2 * config.margin, width + 2 * config.margin
         self.margin, self.spans_batch = config.margin, fast

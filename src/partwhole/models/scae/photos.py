@@ -24,8 +24,10 @@ from partwhole.tasks import Inference
 from partwhole.tasks.cluster import Cluster
 from partwhole.tasks.passes import progress
 
-GRID, ENCODING, DROPOUT = 6, 16, 0.2
+GRID, ENCODING, DROPOUT, SHARED_AWAY = 6, 16, 0.2, 0.8
 SHARPNESS, IMAGE_WEIGHT, LEAST_MASS = 20, 10, 1e-3
+SHARPNESS_OF_SHARES, HALF_PRESENT = 80, 1.5
+"""A part with so many cells is half present."""
 Shares = Float[Tensor, "batch cells parts"]
 
 
@@ -52,7 +54,7 @@ class PhotoStack(WithObjects):
     """
 
     def __init__(self, config: StackConfig, task: Cluster) -> None:
-        assert config.objects is not None
+        assert config.objects and config.parts
         super().__init__(config, task, int(config.clusters), config.objects, cosine=True)
         self.spans_batch = True
         self.encoder = build_encoder(config, task, GRID)
@@ -76,16 +78,18 @@ class PhotoStack(WithObjects):
         return principal_components(rows, rows)
 
     def fits(self, features: Tensor) -> Float[Tensor, "batch cells parts"]:
-        """The cosine of each cell with each template."""
-        cells = features[:, 1:]
+        """The cosine of each cell with each template. Most of what all an image's cells share is
+        taken away first, or each template would stand for a whole kind of image."""
+        cells = features[:, 1:] - SHARED_AWAY * features[:, 1:].mean(1, keepdim=True)
         lengths = torch.linalg.vector_norm(cells, dim=2, keepdim=True).clamp_min(1e-6)
         return torch.div(cells @ F.normalize(self.templates, dim=1).T, lengths)
 
     def see(self, images: Tensor) -> tuple[Tensor, Parts]:
         features = self.standardiser(self.encoder(images))
         fits, summary = self.fits(features), self.encoder.summary(features)
-        pose, cells = moments((SHARPNESS * fits.detach()).softmax(2), GRID)
-        return fits, Parts(pose, 1 - (-cells).exp(), summary[:, None].expand(-1, fits.shape[2], -1))
+        pose, cells = moments((SHARPNESS_OF_SHARES * fits.detach()).softmax(2), GRID)
+        presence = cells**4 / (cells**4 + HALF_PRESENT**4)
+        return fits, Parts(pose, presence, summary[:, None].expand(-1, fits.shape[2], -1))
 
     def image_loss(self, seen: Tensor, parts: Parts, *, each: bool = False) -> Tensor:
         """For a cell, under a von Mises-Fisher mixture, above that of a perfect fit."""
@@ -106,8 +110,10 @@ class PhotoStack(WithObjects):
     def insides(self, source: Source, examples: Tensor) -> Iterator[Figure]:
         some = source.sample(pictures.MOST_SEARCHED)
         fits, parts = self.see(encoded(some, self.encoder).inputs())
-        shares = (SHARPNESS * fits).softmax(2).mT.unflatten(2, (GRID, GRID))
+        shares = (SHARPNESS_OF_SHARES * fits).softmax(2).mT.unflatten(2, (GRID, GRID))
         yield pictures.what_parts_find(some, shares, fits)
         few = spaced(len(some), 12)
         yield pictures.regions(some.inputs(few), shares[few], self.explain(parts)[2][few])
-        yield self.trees(some.subset(few), trees.circle(), "where a part lies")
+        yield self.trees(
+            some.subset(few), trees.circle() * torch.tensor([0.5, 0.5, 1]), "the middle of a part"
+        )

@@ -21,7 +21,7 @@ from partwhole.nn import (
 )
 from partwhole.tasks.cluster import Cluster
 
-PIXEL_NEIGHBOURS, ENCODED_NEIGHBOURS = 5, 150
+PIXEL_NEIGHBOURS, ENCODED_NEIGHBOURS, ENCODED_PARTS = 5, 30, 32
 
 
 class StackedAutoencoder(WithObjects, PartAutoencoder):
@@ -32,12 +32,14 @@ class StackedAutoencoder(WithObjects, PartAutoencoder):
         objects = config.objects or max(32, math.ceil(3.2 * config.clusters))
         usual = ENCODED_NEIGHBOURS if is_named(config.encoder) else PIXEL_NEIGHBOURS
         neighbours = usual if config.neighbours is None else config.neighbours
-        config = config if is_named(config.encoder) else super().adapt(config, task)
-        return replace(config, objects=objects, neighbours=neighbours)
+        config = replace(config, objects=objects, neighbours=neighbours)
+        if is_named(config.encoder):
+            return replace(config, parts=config.parts or ENCODED_PARTS)
+        return super().adapt(config, task)
 
     def __init__(self, config: StackConfig, task: Cluster) -> None:
         super().__init__(config, task, config.objects)
-        assert config.objects is not None
+        assert config.objects and config.parts
         self.spans_batch = True
         objects, parts, token = config.objects, config.parts, 7 + config.part_features
         if config.recipe == "fast":

@@ -34,8 +34,9 @@ class TextConfig:
     """How many tokens a phrase has. Each number makes a branch."""
     filters: Count = 128
     """The channels of each branch's convolution."""
-    dropout: Dropout = 0.5
-    """The share of the embeddings that training drops. Half as much of the phrases is dropped."""
+    dropout: Dropout | None = None
+    """The share of the embeddings that training drops: by default 0.5, or 0.3 of an encoder's.
+    Half as much of the phrases is dropped."""
     word_dropout: Dropout = 0.2
     """The share of the tokens whose learned embedding training drops whole."""
 

@@ -1,6 +1,7 @@
 """What the text models share: embeddings and phrases."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from partwhole.data.kinds.texts import PADDING, TextKind
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import Classifier
+from partwhole.models.shared.configs import is_named
 from partwhole.models.text import TextConfig
 from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder
 from partwhole.nn.dense import QuickLinear
@@ -32,6 +34,7 @@ class Phrases(nn.Module):
         self, size: int, width: int, config: TextConfig, *, normalised: bool = True
     ) -> None:
         super().__init__()
+        assert config.dropout is not None
         self.size = size
         norm = nn.LayerNorm(config.filters) if normalised else nn.Identity()
         self.layers = nn.Sequential(
@@ -49,6 +52,11 @@ class Phrases(nn.Module):
 class TextClassifier(Classifier):
     reads = (TextKind,)
     tasks = (Classify, Tag)
+
+    @classmethod
+    def adapt(cls, config: TextConfig, task: Task) -> TextConfig:
+        usual = 0.3 if is_named(config.encoder) else 0.5
+        return replace(config, dropout=usual) if config.dropout is None else config
 
     def __init__(self, config: TextConfig, task: Task) -> None:
         super().__init__(config, task)
