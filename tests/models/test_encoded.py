@@ -184,6 +184,14 @@ def test_two_opposite_classes_are_told_apart_from_a_few():
     assert train("capsnet", (x[:8], y[:8]), steps=100).evaluate((x[8:], y[8:]))["accuracy"] > 0.9
 
 
+def test_a_hundred_classes_are_learned_under_dynamic_routing():
+    """Long votes would give each part to one class, and leave the run at chance."""
+    random = np.random.default_rng(0)
+    x = np.tile(random.normal(size=(100, 24)), (5, 1)) + 0.1 * random.normal(size=(500, 24))
+    run = train("capsnet", (x, np.arange(500) % 100), reading={"families": False}, steps=100)
+    assert run.evaluate()["accuracy"] > 0.8
+
+
 def test_each_image_is_encoded_once_and_a_folders_are_kept(encoded):
     write_folder(Path("d"), *photos(60))
     first = train("capsnet", "d", steps=40)

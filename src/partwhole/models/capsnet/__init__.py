@@ -29,7 +29,7 @@ class CapsNetConfig(StartConfig):
     """The convolutions, such as 3x32p,3x48,3/2x64: KERNEL[/STRIDE]xCHANNELS, with p to pool.
     By default they follow the image size."""
     primary_types: Count | None = None
-    """Primary capsules at each position. By default 8, or 16 to 48 on an encoder."""
+    """Primary capsules at each position. By default 8, or 16 on an encoder."""
     primary_dim: Count = 8
     """Numbers in a primary capsule."""
     primary_kernel: Count = 3

@@ -1,5 +1,6 @@
 """Capsules on an encoder's features."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -17,7 +18,7 @@ from partwhole.models.shared.photos import PhotoEncoder
 from partwhole.nn import CapsuleLinear, RoutedCapsules, capsule_length, margin_loss
 from partwhole.ops import squash
 
-GAIN, SHARPNESS = 0.2, 10
+PHOTO_GAIN, SIGNAL_GAIN, VOTE_LENGTH, SHARPNESS = 0.02, 0.15, 0.5, 10
 
 
 class EncodedCapsNet(EncodedClassifier):
@@ -58,12 +59,19 @@ class EncodedCapsNet(EncodedClassifier):
         assert self.primary.bias is not None
         self.primary.weight.div_(100)
         nn.init.normal_(self.primary.bias, std=self.config.primary_dim**-0.5)
-        if self.routing.bias is not None:
-            self.routing.bias[:, 0] = 1
+        if self.routing.bias is None:
+            return
+        self.routing.bias[:, 0] = 1
+        # A part's share of each class falls as they grow many. Presence makes up for that, since
+        # longer votes would give each part to one class outright, and nothing would be learned.
+        types, classes, dim, _ = self.routing.weight.shape
+        nn.init.normal_(self.routing.weight, std=2 * VOTE_LENGTH / math.sqrt(dim))
+        self.shares.mul_(classes / (VOTE_LENGTH * math.sqrt(types)))
 
     def parts(self, features: Tensor) -> tuple[Float[Tensor, "batch parts dim"], Tensor]:
         """Their poses, and the presence of each."""
-        rows, (weight, bias) = GAIN * self.standardised(features), self.primary.parameters()
+        rows = self.standardised(features) * (PHOTO_GAIN if self.has_cells else SIGNAL_GAIN)
+        weight, bias = self.primary.parameters()
         if self.has_cells:
             poses = torch.cat(
                 [rows[:, :1] @ weight[0] + bias[0], rows[:, 1:] @ weight[1] + bias[1]], 1

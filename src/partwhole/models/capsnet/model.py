@@ -20,8 +20,6 @@ from partwhole.nn import MaskedDecoder, PrimaryCapsules, RoutedCapsules, Stem
 from partwhole.nn.backbones import output_shape, published_stem
 from partwhole.settings import updated
 
-FEWEST_ENCODED_TYPES, MOST_ENCODED_TYPES = 16, 48
-
 
 class CapsNet(VectorClassifier):
     """Convolutions, primary capsules, a routed capsule for each class, and a decoder."""
@@ -32,8 +30,7 @@ class CapsNet(VectorClassifier):
     @classmethod
     def adapt(cls, config: CapsNetConfig, task: Task) -> CapsNetConfig:
         if is_named(config.encoder):
-            types = min(max(len(task.classes) // 2, FEWEST_ENCODED_TYPES), MOST_ENCODED_TYPES)
-            return replace(config, primary_types=config.primary_types or types)
+            return replace(config, primary_types=config.primary_types or 16)
         if task.grid.is_line and config.backbone != "fast":
             raise SettingError("Backbones are for images. Leave out --model.backbone.")
         stem = (config.stem or default_stem(task)) if config.backbone == "fast" else None
