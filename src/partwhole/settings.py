@@ -277,8 +277,8 @@ def _converted(value: Any, hint: Any, name: str) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value  # From NumPy or torch.
     if origin in (Union, UnionType):
         words = {word for own in arguments if get_origin(own) is Literal for word in get_args(own)}
-        if str(value).strip().lower() in words:
-            return str(value).strip().lower()
+        if isinstance(value, str) and value.strip().lower() in words:
+            return value.strip().lower()
         hint = next(own for own in arguments if own is not NoneType)
         return None if value is None and NoneType in arguments else _converted(value, hint, name)
     if origin is Literal:
