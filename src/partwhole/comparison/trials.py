@@ -27,7 +27,7 @@ from partwhole.training.launching import begin, go_on, usable_device
 from partwhole.training.planning import Job, Surveyed, plan
 
 Outcome = dict[str, Any]
-ITEMS_DISTURBED = 500
+ITEMS_DISTURBED, ITEMS_DISTURBED_ON_ENCODER = 500, 60
 
 
 @dataclass(frozen=True)
@@ -117,13 +117,17 @@ class Trials:
         seconds = time.perf_counter() - start
         last = RunFolder(run.path).history()[-1]
         repeats = sum(each.seed == 0 for each in self.rounds)
+        is_encoded = any(
+            is_named(getattr(e.settings.model, "encoder", None)) for e in self.entrants
+        )
+        most = ITEMS_DISTURBED_ON_ENCODER if is_encoded else ITEMS_DISTURBED
         return {
             "right": right.int().tolist(),
             "baselines": {n: own.int().tolist() for n, own in task.baselines_right(held).items()},
             "parameters": count_parameters(run.model),
             "step_seconds": last["seconds"] / last["step"],
             "items_per_second": len(test) / seconds,
-            **disturbed(held, ITEMS_DISTURBED // repeats),
+            **disturbed(held, most // repeats),
         }
 
 
