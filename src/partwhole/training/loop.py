@@ -176,7 +176,8 @@ class Trainer:
                 )
         if not state.step:
             most = MOST_OF_MINUTES_ENCODING * 60 * (self.settings.minutes or math.inf)
-            state.elapsed = state.phase_elapsed = min(time.monotonic() - start, most)
+            (spent,) = self.processes.largest(time.monotonic() - start)
+            state.elapsed = state.phase_elapsed = min(spent, most)
 
     def _settle(self) -> None:
         """A stop on the way loses no step, and resuming then takes none."""
@@ -258,8 +259,10 @@ class Trainer:
                 else self.task.stand_in(self.model, self.train)
             )
         merit, best = self.task.merit(measures, is_balanced=self.is_balanced), self.state.best
-        if merit is None or best is None or merit >= best:
-            self.state.best = merit
+        # On frozen features later weights are seldom worse, and yield to no lead of one item.
+        slack = 1.5 / len(self.validation) if frozen_encoder(self.model) else 0
+        if merit is None or best is None or merit >= best - slack:
+            self.state.best = merit if merit is None or best is None else max(merit, best)
             self._keep(measures.get("threshold"))
         self.state.wrap_up = time.monotonic() - start
         return {f"validation_{name}": value for name, value in measures.items()}
