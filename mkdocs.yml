@@ -15,6 +15,7 @@ nav:
       - finder.md
       - checker.md
       - your-own-data.md
+      - encoders.md
       - compare.md
       - when-capsules-help.md
       - explorer.md

@@ -18,11 +18,10 @@ partwhole train capsnet multimnist --minutes 15
 for model in capsnet cnn; do
   partwhole train "$model" mnist-affine --minutes 5
 done
-partwhole train capsnet "$3" --minutes 1
+partwhole train capsnet "$3" --minutes 1 --model.encoder none
 partwhole train efficient-capsnet mnist --minutes 10
 partwhole train matrix-capsnet mnist --minutes 15
-partwhole train text-capsnet "$4" --minutes 5
-partwhole train text-capsnet "$4" --minutes 5 --model.encoder sentence-transformers/all-MiniLM-L6-v2
+partwhole train text-capsnet "$4" --minutes 5 --model.encoder none
 partwhole train scae mnist --minutes 10 --data.ink
 for transform in shift affine; do
   partwhole train tae mnist --model.transform "$transform" --minutes 5

@@ -33,7 +33,7 @@ data, dino = np.load(sys.argv[1]), AutoModel.from_pretrained("facebook/dinov2-sm
 mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 @torch.inference_mode()
 def embed(x):
-    batches = (torch.tensor(x).permute(0, 3, 1, 2) / 255).split(32)
+    batches = (torch.tensor(x) / 255).split(32)
     large = (F.interpolate(b, int(sys.argv[2]), mode="bicubic") for b in batches)
     return torch.cat([dino((b - mean) / deviation).pooler_output for b in large])
 fitted = LogisticRegression(max_iter=1000).fit(embed(data["x_train"]), data["y_train"])
