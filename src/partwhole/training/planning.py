@@ -22,7 +22,7 @@ from partwhole.evaluation.summary import remarks
 from partwhole.extras import require_extra
 from partwhole.machine import gigabytes, without_collecting
 from partwhole.models import System, find_system, model_names
-from partwhole.models.base import Model
+from partwhole.models.base import Model, Task
 from partwhole.models.own.model import meaning_of_scores, require_scores
 from partwhole.optim.following import set_training
 from partwhole.runs.learned import inherited
@@ -185,10 +185,7 @@ def plan(
     followed: dict[str, Any] = {"data": dict(collection.settled)}
     if module is not None:
         some = Source.load(collection.subset(split.train[:ITEMS_TRIED]), kind, CPU)
-        with seeded(settings.seed):
-            require_scores(module := deepcopy(module).cpu(), some, len(task.classes))
-            scores = settings.model.scores or meaning_of_scores(module, some.inputs())
-        followed["model"] = {"scores": scores}
+        module, followed["model"] = _tried(module, some, task, settings)
     if task.needs_labels and settings.data.balance is None:
         followed["data"]["balance"] = kind.usual_balance if preset == "default" else "none"
     if not settings.budget:
@@ -201,6 +198,15 @@ def plan(
         start.load(model)
     learned = data.before | checked.learned(record.exposures)
     return replace(Job.load(record, model, collection, device), learned=learned).checked()
+
+
+def _tried(
+    module: nn.Module, some: Source, task: Task, settings: Settings[Any]
+) -> tuple[nn.Module, dict[str, str]]:
+    """A copy of the user's module that is known to fit the data, and what its scores are."""
+    with seeded(settings.seed):
+        require_scores(module := deepcopy(module).cpu(), some, len(task.classes))
+        return module, {"scores": settings.model.scores or meaning_of_scores(module, some.inputs())}
 
 
 def _with_clusters(settings: Settings[Any], trial: Job) -> Settings[Any]:
