@@ -1,6 +1,7 @@
 """The weights that a run is used with: the best on validation, or else the last."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor
@@ -13,15 +14,21 @@ from partwhole.tasks.fitted import Fitted, named
 Weights = dict[str, Tensor]
 
 
-def changing_weights(model: Model) -> Weights:
-    """The model's state, without a frozen encoder's, which can be a hundred times the rest."""
-    if (encoder := frozen_encoder(model)) is None:
-        return model.state_dict()
-    model.register_module("encoder", None)
+@contextmanager
+def without_frozen(model: Model) -> Iterator[Model]:
+    """The model without a frozen encoder, which can be a hundred times the rest."""
+    if encoder := frozen_encoder(model):
+        model.register_module("encoder", None)
     try:
-        return model.state_dict()
+        yield model
     finally:
-        model.encoder = encoder
+        if encoder:
+            model.encoder = encoder
+
+
+def changing_weights(model: Model) -> Weights:
+    with without_frozen(model) as rest:
+        return rest.state_dict()
 
 
 def copied_weights(model: Model) -> Weights:

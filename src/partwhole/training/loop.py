@@ -24,7 +24,7 @@ from partwhole.settings import Settings
 from partwhole.tasks import Metrics
 from partwhole.tasks.passes import progress as progress_lines
 from partwhole.training.checkpoint import State, load_checkpoint, save_checkpoint
-from partwhole.training.keeping import Keeper, changing_weights, copied_weights
+from partwhole.training.keeping import Keeper, changing_weights, copied_weights, without_frozen
 from partwhole.training.progress import Display, board
 from partwhole.training.sampling import batch_indices, steps_per_epoch
 from partwhole.training.signals import stop_requests
@@ -245,7 +245,8 @@ class Trainer:
         """Evaluation mode, without gradients, and with randomness that the seed alone decides."""
         self.model.eval()
         with torch.no_grad(), seeded(self.settings.seed, device=self.train.device):
-            self.processes.follow(self.model)
+            with without_frozen(self.model) as rest:
+                self.processes.follow(rest)
             yield
         set_training(self.settings.recipe, self.model)
 
