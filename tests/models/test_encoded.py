@@ -178,6 +178,15 @@ def test_it_learns_and_then_predicts_alike_offline_alone_and_exported(name, data
     assert again.export("a.onnx")["difference"] < 1e-4
 
 
+def test_a_frozen_text_encoders_features_are_centred_before_dropout():
+    write_bert("bert")
+    run = train("text-capsnet", (data := english(60)))
+    vectors, mask, _ = run.model.tokens(
+        run.read([data[0][at] for at in run.record.split.train]).inputs()
+    )
+    assert_close(vectors[mask].mean(0), torch.zeros(8), atol=1e-4, rtol=0)
+
+
 def test_two_opposite_classes_are_told_apart_from_a_few():
     x, y = photos(45)
     x, y = x[y != "blue"], y[y != "blue"]

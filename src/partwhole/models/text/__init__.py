@@ -35,7 +35,7 @@ class TextConfig:
     filters: Count = 128
     """The channels of each branch's convolution."""
     dropout: Dropout | None = None
-    """The share of the embeddings that training drops: by default 0.5, or 0.3 of an encoder's.
+    """The share of the embeddings that training drops: by default 0.5, or 0.3 in fine-tuning.
     Half as much of the phrases is dropped."""
     word_dropout: Dropout = 0.2
     """The share of the tokens whose learned embedding training drops whole."""

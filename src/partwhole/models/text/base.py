@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from partwhole.data import Source
 from partwhole.data.kinds.texts import PADDING, TextKind
 from partwhole.models.base import Inference, Task
 from partwhole.models.classifier import Classifier
@@ -15,9 +16,11 @@ from partwhole.models.shared.configs import is_named
 from partwhole.models.text import TextConfig
 from partwhole.models.text.encoders import Embeddings, Ids, Mask, PretrainedEncoder
 from partwhole.nn.dense import QuickLinear
+from partwhole.nn.frozen import Standardiser, frozen_encoder
 from partwhole.tasks.classify import Classify
 from partwhole.tasks.tag import Tag
 
+MOST_MEASURED = 500
 Vectors = Float[Tensor, "batch tokens width"]
 
 
@@ -55,7 +58,7 @@ class TextClassifier(Classifier):
 
     @classmethod
     def adapt(cls, config: TextConfig, task: Task) -> TextConfig:
-        usual = 0.3 if is_named(config.encoder) else 0.5
+        usual = 0.3 if is_named(config.encoder) and config.encoder_rate else 0.5
         return replace(config, dropout=usual) if config.dropout is None else config
 
     def __init__(self, config: TextConfig, task: Task) -> None:
@@ -67,6 +70,15 @@ class TextClassifier(Classifier):
             if texts.encoder
             else Embeddings(texts.vocabulary, config.embedding, config.word_dropout)
         )
+        # The spans of long texts differ little beside their mean, which dropout would make noise.
+        is_centred = config.spans and frozen_encoder(self)
+        self.standardiser = Standardiser(self.encoder.width) if is_centred else nn.Identity()
+
+    def prepare(self, train: Source) -> None:
+        if isinstance(self.standardiser, Standardiser):
+            batches = train.sample(MOST_MEASURED).batches()
+            rows = torch.cat([self.encoder(batch.inputs).flatten(0, 1) for batch in batches])
+            self.standardiser.fit(rows[rows.any(1)])
 
     def tokens(self, ids: Ids) -> tuple[Vectors, Mask, Tensor | None]:
         """Each token's vector, which is zero for padding, which are real, and their summary."""
@@ -75,7 +87,7 @@ class TextClassifier(Classifier):
             mask, summary = (vectors != 0).any(2), self.encoder.summary(vectors)
         else:
             mask = ids != PADDING
-        vectors = F.dropout(vectors, self.config.dropout, self.training)
+        vectors = F.dropout(self.standardiser(vectors), self.config.dropout, self.training)
         return vectors * mask[..., None], mask, summary
 
     @abstractmethod
