@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from partwhole.evaluation.thresholds import promises
+from partwhole.evaluation.thresholds import conformal_rank, promises
 
 FLAGGED = 0.05
 AXES, SHRINKAGE, LEAST_DEVIATION = 64, 0.03, 0.05
@@ -68,7 +68,7 @@ def limit_for(clouds: Mapping[str, Cloud], held: Mapping[str, Points]) -> Float[
 
     count = len(scores := _oddness(clouds, held).sort().values)
     if promises(count, FLAGGED):
-        return scores[math.ceil(round((count + 1) * (1 - FLAGGED), 9)) - 1]
+        return scores[conformal_rank(count, FLAGGED) - 1]
     reach = stdtrit(max(count - 1, 1), 1 - FLAGGED / len(clouds)) * math.sqrt(1 + 1 / count)
     return scores[-1].clamp_min(float(reach))
 

@@ -24,6 +24,11 @@ def promises(count: int, share: float) -> bool:
     return count >= fewest_for(share)
 
 
+def conformal_rank(count: int, share: float) -> int:
+    """Among so many scores, from 1, the one that a new score passes with at most this chance."""
+    return math.ceil(round((count + 1) * (1 - share), 9))
+
+
 def _spread(logs: Tensor) -> float:
     """From the median deviation, which a bad piece does not sway, and the usual spread."""
     own, worth = 1.4826 * float((logs - logs.quantile(0.5)).abs().quantile(0.5)), len(logs) - 1
@@ -49,7 +54,7 @@ def threshold_for(scores: Scores, share: float) -> float:
     is_gross = scores > GROSS * scores.quantile(0.5)
     is_bad = are_unlike(scores) & (is_extreme | is_gross) if count >= FEWEST_TO_TELL else is_gross
     ordinary = scores[~is_bad]
-    if (rank := math.ceil(round((count + 1) * (1 - share), 9))) <= count:
+    if (rank := conformal_rank(count, share)) <= count:
         return float(ordinary[min(rank, len(ordinary)) - 1])
     logs = ordinary.clamp_min(1e-6).log()
     reach = stdtrit(len(logs) - 1 + PRIOR_WEIGHT, 1 - share) * math.sqrt(1 + 1 / len(logs))
