@@ -13,7 +13,7 @@ from partwhole.nn.routing import Routed, find_routing, for_each_group
 from partwhole.ops import Backend, dynamic_routing, routing_couplings, squash
 from partwhole.ops.numerics import widened
 from partwhole.ops.routing import checked_presence
-from partwhole.ops.routing.reference import without_absent
+from partwhole.ops.routing.reference import shortened
 
 OPTIONS = ("bias", "leaky", "detach", "prior")
 
@@ -194,8 +194,7 @@ class RoutedCapsules(nn.Module):
 
 
 def _shortened(poses: Tensor, presence: Tensor | None) -> Tensor:
-    presence = checked_presence(presence, poses := widened(poses))
-    return poses if presence is None else without_absent(poses, presence) * presence[..., None]
+    return shortened(poses := widened(poses), checked_presence(presence, poses))
 
 
 class ConvCapsules(nn.Module):

@@ -13,6 +13,10 @@ def without_absent(poses: Tensor, presence: Tensor) -> Tensor:
     return poses.masked_fill(presence[..., None] == 0, 0)
 
 
+def shortened(poses: Tensor, presence: Tensor | None) -> Tensor:
+    return poses if presence is None else without_absent(poses, presence) * presence[..., None]
+
+
 def routing_reference(
     poses: Float[Tensor, "batch parts part_dim"],
     weight: Float[Tensor, "parts wholes whole_dim part_dim"],
@@ -59,8 +63,7 @@ def single_product(
 ) -> Float[Tensor, "batch wholes whole_dim"]:
     """One iteration, whose couplings are the same for every sample: a linear map, then squash."""
     with torch.autocast(poses.device.type, enabled=False):
-        if presence is not None:
-            poses = without_absent(poses, presence) * presence[..., None]
+        poses = shortened(poses, presence)
         if prior is None:
             poses = poses / (weight.shape[1] + leaky)
         else:
