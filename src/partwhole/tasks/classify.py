@@ -228,7 +228,10 @@ class Classify(Supervised):
         rows = zip(super().predictions(seen), flags, strict=True)
         return [row | {"unfamiliar": flag} for row, flag in rows]
 
+    def called(self, prediction: Prediction) -> list[str]:
+        return [prediction["label"]]
+
     def told(self, prediction: Prediction) -> str:
-        labels = prediction["labels"] if "labels" in prediction else [prediction["label"]]
+        labels = self.called(prediction)
         told = [f"{name}  {prediction['scores'][name]:.3f}" for name in labels]
         return "  ".join(told + ["unfamiliar"] * bool(prediction["unfamiliar"]))

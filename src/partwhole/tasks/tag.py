@@ -14,7 +14,7 @@ from partwhole.data import Collection, Kind
 from partwhole.evaluation.decisions import with_interval
 from partwhole.figures import Figure
 from partwhole.figures.items import embedding_map
-from partwhole.tasks.base import Metrics, Task
+from partwhole.tasks.base import Metrics, Prediction, Task
 from partwhole.tasks.classify import Classify
 from partwhole.tasks.passes import Pass
 
@@ -81,3 +81,6 @@ class Tag(Classify):
         return [
             {"labels": [*compress(self.classes, row)]} for row in self.calls(seen.scores).tolist()
         ]
+
+    def called(self, prediction: Prediction) -> list[str]:
+        return list(prediction["labels"])
